@@ -1,0 +1,1 @@
+"""Statistics, the audit and the report."""

@@ -1,0 +1,62 @@
+"""The root command. It loads only the command that was asked for, and turns errors into statuses."""
+
+import os
+import sys
+from functools import cached_property
+from importlib.metadata import EntryPoints, distribution
+from pathlib import Path
+
+import click
+
+from ..schemas.errors import StudyLedgerError
+from .terminal import printable
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+ledger_argument = click.argument("ledger", type=FILE)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+study_option = click.option("--study", type=FILE, help="The Python file of your own study.")
+
+
+def notice(text: str) -> None:
+    """Tell the user something on standard error."""
+    click.echo(printable(text, keep_newlines=True), err=True)
+
+
+def show(text: str) -> None:
+    """Print a result on standard output."""
+    click.echo(printable(text, keep_newlines=True))
+
+
+class _Root(click.Group):
+    @cached_property
+    def _entry_points(self) -> EntryPoints:
+        return distribution("studyledger").entry_points.select(group="studyledger.commands")
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._entry_points.names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self._entry_points[cmd_name].load() if cmd_name in self._entry_points.names else None
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="studyledger")
+def root() -> None:
+    """Run pre-registered experiments on language models from a log that anyone can audit.
+
+    \b
+    Example:
+      studyledger demo
+    """
+
+
+def main() -> None:
+    try:
+        root(prog_name="studyledger")
+    except StudyLedgerError as error:
+        notice(f"studyledger: {error}")
+        sys.exit(error.status)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        notice(f"studyledger: {where}{error.strerror or error}")
+        sys.exit(2)

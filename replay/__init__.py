@@ -1,0 +1,1 @@
+"""The read side: from the log to DuckDB tables."""

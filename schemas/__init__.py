@@ -1,0 +1,12 @@
+"""What a plan and an event look like."""
+
+from typing import TYPE_CHECKING
+
+from .errors import CheckFailed, InputError, RunStopped, StudyLedgerError
+from .lazy import exports
+
+if TYPE_CHECKING:
+    from .plan import Model, Plan, Section, Size
+
+__all__ = ["CheckFailed", "InputError", "Model", "Plan", "RunStopped", "Section", "Size", "StudyLedgerError"]
+__getattr__ = exports(__name__, dict.fromkeys(("Model", "Plan", "Section", "Size"), ".plan"))

@@ -1,0 +1,289 @@
+"""The `data` of the events that all studies share: the log's own, a run's, and those of calls."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from .plan import Size, Source
+
+
+class Record(BaseModel):
+    """A JSON object with exactly these fields."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+class EventData(Record):
+    """The `data` of the events of one `type`."""
+
+    type: ClassVar[str]
+
+
+class LedgerCreated(EventData):
+    """Line 1 of every ledger."""
+
+    type = "ledger.created"
+    format: Literal[1]
+    id: str
+
+
+class TailRecovered(EventData):
+    """A writer found bytes after the last newline, saved them beside the ledger and removed them."""
+
+    type = "ledger.tail_recovered"
+    bytes: int
+    sha256: str
+    saved_as: str
+
+
+class LedgerRecovered(EventData):
+    """This ledger is the sound prefix of a damaged one."""
+
+    type = "ledger.recovered"
+    source: str
+    """The damaged file's name."""
+    first_bad_line: int
+    problem: str
+    cut_lines: int
+    cut_bytes: int
+    cut_sha256: str
+
+
+class Versions(Record):
+    protocol: int
+    studyledger: str
+    anthropic: str
+
+
+class StudyRegistered(EventData):
+    """The plan, before any spending."""
+
+    type = "study.registered"
+    plan: dict[str, Any]
+    """With every default filled in."""
+    versions: Versions
+    planned: Size
+    seed: str
+    """The seed of every draw."""
+    simulated: bool
+    source: Source
+    study_sha256: str | None
+    """The fingerprint of a user's study file."""
+
+
+class Question(Record):
+    task_id: str
+    question: str
+    answer: str
+    aliases: list[str]
+    """The accepted answers in normal form: sorted, distinct, none empty."""
+
+
+class BatteryFrozen(EventData):
+    """The questions with their answers. The protocol never receives the answers."""
+
+    type = "battery.frozen"
+    questions: list[Question]
+
+
+class RehearsalPassed(EventData):
+    """The first unit ran against the sandbox in a throwaway ledger."""
+
+    type = "rehearsal.passed"
+    units: int
+    calls: int
+
+
+class Change(Record):
+    key: str
+    """A dotted key, such as operations.max_usd."""
+    old: Any
+    new: Any
+
+
+class StudyAmended(EventData):
+    """Operational values, or a user's study file, changed from this event on."""
+
+    type = "study.amended"
+    reason: str
+    changes: list[Change]
+    study_sha256: str | None
+
+
+class SoftwareChanged(EventData):
+    """A resume runs on another version of this package or of the SDK."""
+
+    type = "software.changed"
+    old: Versions
+    new: Versions
+
+
+class StudyStopped(EventData):
+    """The operator ended the study early."""
+
+    type = "study.stopped"
+    reason: str
+
+
+class StudyFinished(EventData):
+    """The protocol ran to its end."""
+
+    type = "study.finished"
+
+
+class RunStarted(EventData):
+    """A process began or resumed the run."""
+
+    type = "run.started"
+    address: str
+    """Where model calls go."""
+    limit: int | None
+
+
+class RunPaused(EventData):
+    """A process left the run unfinished, in good order."""
+
+    type = "run.paused"
+    cause: Literal["limit", "max_calls", "max_usd", "service", "interrupt", "error"]
+    message: str
+
+
+class UnitStarted(EventData):
+    """Work on a unit (a question, a licence) began. The key is `unit/<unit>`."""
+
+    type = "unit.started"
+    unit: str
+
+
+class UnitFinished(EventData):
+    """A unit ran to its end."""
+
+    type = "unit.finished"
+    unit: str
+    result: Any
+    """What the unit's function returned."""
+
+
+class UnitDropped(EventData):
+    """A unit ended with no data for the analysis."""
+
+    type = "unit.dropped"
+    unit: str
+    cause: str
+    """A short name that the attrition table counts: content_filter, refusal, or one of the study's."""
+    detail: str
+    evidence: int | None
+    """The seq of the event that caused it."""
+
+
+class Attempt(EventData):
+    """One attempt at a call. Its request and its outcome share their key and this number."""
+
+    attempt: int = Field(ge=1)
+
+
+class Outcome(Attempt):
+    status: int | None
+    """The HTTP status, or null if no reply came."""
+    response: dict[str, Any] | None
+    """The body, if it is an object that JSON holds exactly."""
+    response_base64: str | None
+    """Otherwise its bytes."""
+    headers: dict[str, str]
+    """The reply's headers, by allow-list."""
+    latency_ms: float
+    simulated: bool
+    """The reply came from the sandbox."""
+
+
+class ModelRequested(Attempt):
+    """On disk before the attempt leaves."""
+
+    type = "model.requested"
+    ceiling_usd: float | None
+    """The most that this attempt can cost. Null if the price is not known."""
+    api_version: str | None
+    request: dict[str, Any]
+    """The body as sent."""
+
+
+class ModelOutcome(Outcome):
+    cost_usd: float | None
+    """Null if it is not known: there is no price, or the provider may have billed a reply that never came."""
+    request_id: str | None
+    model: str | None
+    """The model that answered."""
+    stop_reason: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_write_tokens: int | None
+    cache_read_tokens: int | None
+
+
+class ModelResponded(ModelOutcome):
+    """The model replied."""
+
+    type = "model.responded"
+
+
+class ModelBlocked(ModelOutcome):
+    """The content filter blocked the reply, or the model refused. Never retried."""
+
+    type = "model.blocked"
+    cause: Literal["content_filter", "refusal"]
+
+
+class ModelFailed(ModelOutcome):
+    """The attempt gave no usable reply."""
+
+    type = "model.failed"
+    error: str
+    transient: bool
+
+
+class ModelInterrupted(Attempt):
+    """The process died before this attempt had an outcome."""
+
+    type = "model.interrupted"
+
+
+class ModelSkipped(EventData):
+    """A call was not started, because another of its group had been blocked."""
+
+    type = "model.skipped"
+
+
+class HttpRequested(Attempt):
+    """On disk before the attempt leaves."""
+
+    type = "http.requested"
+    address: str
+    """Scheme, host and port, and any prefix of the path that the plan sets."""
+    method: str
+    path: str
+    request: Any
+    """The JSON body, or null."""
+
+
+class HttpResponded(Outcome):
+    """The service replied, with any status."""
+
+    type = "http.responded"
+
+
+class HttpFailed(Attempt):
+    """No reply came."""
+
+    type = "http.failed"
+    error: str
+    sent: bool
+    """False if no connection was made, so that the request cannot have arrived."""
+    latency_ms: float
+
+
+class HttpInterrupted(Attempt):
+    """The process died before this attempt had an outcome."""
+
+    type = "http.interrupted"
