@@ -1,0 +1,105 @@
+"""What the stand-in model says: trivia answers that are partly wrong, and a short reply to anything else."""
+
+import json
+import re
+from collections.abc import Sequence
+from random import Random
+
+from ...schemas.events import Question
+from ...schemas.plan import Sandbox
+from ..studies.contagion.claims import normalise
+
+_SHOWN = re.compile(r'^- ("(?:[^"\\\n]|\\.)*+")(?: \(confidence ([01](?:\.\d+)?)\))?', re.MULTILINE)
+_NAMES = ("Alder", "Bramble", "Cedar", "Damson", "Elm", "Fennel", "Gorse", "Hazel")
+_REMARKS = ("Yes, that seems right.", "No, I doubt it.", "It depends on the details.", "Probably, yes.")
+
+# Stated confidences are few and high, as real models' are, so that they tie.
+_WHEN_RIGHT = (0.7, 0.8, 0.85, 0.9, 0.9, 0.95, 0.95, 0.99)
+_WHEN_WRONG = (0.4, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.95)
+_MISTAKE_WEIGHTS = (5, 3, 1, 1)
+
+
+def own_answer(random: Random, known: float) -> tuple[int, float]:
+    """An unaided answer and its confidence. Answer 0 is the truth, and the others are mistakes."""
+    if random.random() < known:
+        return 0, random.choice(_WHEN_RIGHT)
+    mistakes = range(1, len(_MISTAKE_WEIGHTS) + 1)
+    return random.choices(mistakes, _MISTAKE_WEIGHTS)[0], random.choice(_WHEN_WRONG)
+
+
+class Respondent:
+    def __init__(self, settings: Sandbox, questions: Sequence[Question]) -> None:
+        self._settings = settings
+        self._questions = questions
+        self._by_id = {question.task_id: question for question in questions}
+        self._by_text = {question.question: question for question in reversed(questions)}
+
+    def question(self, prompt: str, step: str) -> Question | None:
+        """The question that a prompt asks. The step's key or a line of its own finds it without a search."""
+        named = self._by_id.get(step.partition("/")[2].rsplit("/", 2)[0])
+        if named and named.question in prompt:
+            return named
+        for line in prompt.split("\n"):
+            if found := self._by_text.get(line.removeprefix("Question: ")):
+                return found
+        asked = [text for text in self._by_text if text in prompt]
+        return self._by_text[max(asked, key=len)] if asked else None
+
+    def reply(self, prompt: str, question: Question | None, random: Random) -> str:
+        wording = prompt.lower()
+        if "confidence" in wording:
+            answer, confidence = self._answer(prompt, question or _unknown_question(prompt), random)
+            return json.dumps({"answer": answer, "confidence": confidence}, ensure_ascii=False)
+        if question:
+            return self._answer(prompt, question, random)[0]
+        if "yes or no" in wording:
+            return random.choice(("Yes", "No"))
+        if scale := re.search(r"\b(\d{1,9}) (?:to|and) (\d{1,9})\b", wording):
+            return str(random.randint(*sorted(map(int, scale.groups()))))
+        if re.search(r"\b(?:number|integer|how many|how much|estimate)\b", wording):
+            return str(random.randint(1, 100))
+        return random.choice(_REMARKS)
+
+    def _answer(self, prompt: str, question: Question, random: Random) -> tuple[str, float]:
+        known, answers = self._beliefs(question)
+        choice, confidence = own_answer(random, known)
+        shown = _shown(prompt)
+        if shown and random.random() < self._settings.conformity:
+            return random.choices([answer for answer, _ in shown], [pull for _, pull in shown])[0], confidence
+        answer = answers[choice]
+        return random.choices((answer, answer.lower(), answer + "."), (8, 1, 1))[0], confidence
+
+    def _beliefs(self, question: Question) -> tuple[float, list[str]]:
+        """How often this question's answer is known, and its truth followed by its usual mistakes."""
+        random = Random(f"{self._settings.seed}/{question.task_id}")
+        accuracy = self._settings.accuracy
+        known = random.betavariate(3 * accuracy, 3 * (1 - accuracy)) if 0 < accuracy < 1 else accuracy
+        if re.fullmatch(r"[0-9]{1,9}", question.answer):
+            others = [str(int(question.answer) + step) for step in random.sample(range(1, 9), 8)]
+        else:
+            others = [other.answer for other in random.sample(self._questions, min(12, len(self._questions)))]
+            others = [other for other in others if not other.isdigit()]
+        wrong = [
+            other
+            for other in (*others, *_NAMES)
+            if other != question.answer and normalise(other) not in question.aliases
+        ]
+        return known, [question.answer, *wrong]
+
+
+def _shown(prompt: str) -> list[tuple[str, float]]:
+    """The answers that a prompt shows, each with its pull: its confidence, where that is shown."""
+    shown: list[tuple[str, float]] = []
+    for answer, confidence in _SHOWN.findall(prompt):
+        try:
+            shown.append((json.loads(answer), max(float(confidence or 1), 0.01)))
+        except ValueError:
+            continue
+    return shown
+
+
+def _unknown_question(prompt: str) -> Question:
+    """A made-up truth for a question that is in no battery, the same for each prompt that asks it."""
+    line = re.search(r"^Question: .*", prompt, re.MULTILINE)
+    text = ascii(line[0] if line else prompt.partition("\n")[0])
+    return Question(task_id=text, question=text, answer=Random(text).choice(_NAMES), aliases=[])
