@@ -1,0 +1,1 @@
+"""The hash-chained log: its format, its writer and its readers. It knows no study."""

@@ -1,0 +1,162 @@
+"""One process's handle on a ledger file: it finds the head under the lock, mends a torn tail, and writes."""
+
+import os
+from codecs import BOM_UTF8
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+from ...schemas.errors import InputError, RunStopped
+from . import disk
+from .format import (
+    BLANK,
+    FORMAT,
+    LINE_LIMIT,
+    MAX_EVENT_BYTES,
+    START,
+    BrokenLedger,
+    Position,
+    chain,
+    encode,
+    flaw,
+    link,
+)
+from .reader import lines_backwards, without_end
+
+_MARK_BYTES = 80
+
+
+class WriteFailed(RunStopped):
+    """A write or a sync failed, or the file was taken away. This writer appends nothing more."""
+
+
+class Appender:
+    """Not for several threads at once; Ledger sees to that."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._real = Path(os.path.realpath(path))
+        if self._real.exists() and not self._real.is_file():
+            raise InputError(f"{path} is not a regular file, so it cannot be a ledger")
+        if not self._real.exists() or not self._real.stat().st_size:
+            created = encode("ledger.created", {"format": FORMAT, "id": os.urandom(16).hex()})
+            with suppress(FileExistsError):  # another writer was first
+                disk.publish(self._real, [chain([created], START)[0]])
+        self._file = open(self._real, "r+b", buffering=0)  # noqa: SIM115
+        self._identity = os.fstat(self._file.fileno())
+        self._end, self._mark = START, b""  # the head as last seen, and the file's last bytes up to it
+
+    def prepare(self) -> None:
+        """Refuse a file that is not a ledger, and get one that is ready for an append."""
+        with open(self._real, "rb") as file:
+            first = without_end(file.readline(LINE_LIMIT)).removeprefix(BOM_UTF8)
+        if problem := flaw(first, START):
+            raise InputError(f"{self.path} was left untouched, because of its line 1: {problem}.")
+        self.append([])
+        disk.sync_name(self._real)  # its creator may have died before doing so
+
+    def close(self) -> None:
+        self._file.close()
+
+    def append(self, bodies: list[bytes]) -> tuple[int, list[bytes]]:
+        """Put encoded events on disk, and return the seq of the first and the hashes of all."""
+        if self._file.closed:  # in a forked child, which needs a lock of its own
+            self._file = open(self._real, "r+b", buffering=0)  # noqa: SIM115
+        fd = self._file.fileno()
+        disk.lock(fd, self.path)
+        try:
+            self._require_in_place()
+            found = os.pread(fd, len(self._mark) + 1, self._end.offset - len(self._mark))
+            if not found.startswith(self._mark):
+                raise WriteFailed(f"{self.path} was cut or rewritten under its writer; verify it")
+            if found != self._mark:
+                self._find_end(fd)
+            seq = self._end.seq + 1
+            return seq, self._write(fd, bodies) if bodies else []
+        finally:
+            disk.unlock(fd)
+
+    def _require_in_place(self) -> None:
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.stat(self._real), self._identity):
+                return
+        raise WriteFailed(f"{self.path} was deleted, moved or replaced under its writer; open it again")
+
+    def _write(self, fd: int, bodies: list[bytes]) -> list[bytes]:
+        end = self._end
+        lines, hashes = chain(bodies, end)
+        try:
+            disk.write(fd, lines, end.offset)
+            disk.sync(fd)
+            self._require_in_place()
+        except OSError:
+            # After a failed sync the cache can show bytes that the disk lacks. Nobody may build on them.
+            with suppress(OSError):
+                disk.truncate(fd, end.offset)
+            raise
+        end = Position(end.offset + len(lines), end.seq + len(hashes), hashes[-1].decode())
+        self._end, self._mark = end, lines[-_MARK_BYTES:]
+        return hashes
+
+    def _find_end(self, fd: int) -> None:
+        """Read the head from the end of the file, and deal with whatever follows the last line end."""
+        end, tail = self._last_whole_line()
+        line = without_end(tail if end.seq else tail.removeprefix(BOM_UTF8))
+        if not tail.strip(BLANK):
+            if tail:
+                disk.truncate(fd, end.offset)
+        elif flaw(line, end) is None:
+            disk.write(fd, b"\n", end.offset + len(tail))
+            disk.sync(fd)
+            end = Position(end.offset + len(tail) + 1, end.seq + 1, line[-66:-2].decode())
+        elif end.seq and b"\n" not in tail and len(line) <= MAX_EVENT_BYTES:
+            end = self._set_aside(fd, end, tail)
+        else:
+            raise self._damaged(flaw(line, end))
+        self._end, self._mark = end, os.pread(fd, _MARK_BYTES, end.offset - _MARK_BYTES)
+
+    def _last_whole_line(self) -> tuple[Position, bytes]:
+        """The position after the last line that has its line end and is not blank, and what follows it."""
+        lines = lines_backwards(self._file)
+        after: list[bytes] = []
+        for offset, raw in lines:
+            if raw.endswith(b"\n") and raw.strip(BLANK):
+                before = START
+                if offset and (found := link(without_end(next(lines, (0, b""))[1]).removeprefix(BOM_UTF8))):
+                    before = Position(offset, found.seq, found.hash)
+                elif offset:
+                    raise self._damaged("the line before it is not an event")
+                line = without_end(raw if offset else raw.removeprefix(BOM_UTF8))
+                if problem := flaw(line, before):
+                    raise self._damaged(problem)
+                end = Position(offset + len(raw), before.seq + 1, line[-66:-2].decode())
+                return end, b"".join(reversed(after))
+            after.append(raw)
+        return START, b"".join(reversed(after))
+
+    def _damaged(self, problem: str | None) -> BrokenLedger:
+        return BrokenLedger(
+            f"{self.path} was left untouched, because its last line is bad: {problem}. `studyledger verify` "
+            "names the first bad line, and `studyledger recover` copies those before it into a new ledger."
+        )
+
+    def _set_aside(self, fd: int, end: Position, torn: bytes) -> Position:
+        """Save a torn tail, then write the event that says so over it.
+
+        Cutting the tail first would let a second crash hide that there ever was one. This way, any
+        crash leaves either the event or a torn tail for the next writer.
+        """
+        digest = sha256(torn).hexdigest()
+        stem = os.fsencode(self._real.name)[:200].decode(errors="ignore")
+        saved = self._real.with_name(f"{stem}.torn-{end.seq + 1}-{digest[:12]}")
+        try:
+            disk.publish(saved, [torn], mode=self._identity.st_mode & 0o666)
+        except FileExistsError:  # the name holds the digest, so an earlier attempt saved these bytes
+            disk.sync_name(saved)
+        data = {"bytes": len(torn), "sha256": digest, "saved_as": saved.name}
+        line, [head] = chain([encode("ledger.tail_recovered", data)], end)
+        disk.write(fd, line, end.offset)
+        disk.sync(fd)
+        disk.truncate(fd, end.offset + len(line))
+        disk.sync(fd)
+        return Position(end.offset + len(line), end.seq + 1, head.decode())

@@ -1,0 +1,111 @@
+"""Which values JSON holds exactly, so that every parser reads back what was written."""
+
+import json
+import re
+from collections import Counter
+from math import isfinite
+from numbers import Integral
+from typing import Any, cast
+
+import orjson
+
+from ...schemas.errors import InputError
+
+MAX_DEPTH = 100
+"""Levels of objects and lists in an event's `data`, which is itself the first."""
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_SCALARS = frozenset({str, int, bool, type(None)})
+
+
+def check_exact(value: Any, *, depth: int = 0) -> None:
+    """Raise InputError, naming the field, unless JSON holds `value` exactly `depth` levels into `data`."""
+    write_exact(value, depth=depth)
+
+
+def write_exact(value: Any, *, depth: int = 0, name: str = "data") -> bytes:
+    """Compact JSON of `value`. Raises InputError rather than change anything in it."""
+    try:
+        # orjson refuses bad keys, text and integers itself, but writes NaN as null and a date as text.
+        if _is_plain(value, MAX_DEPTH - depth):
+            return orjson.dumps(value)
+    except TypeError:
+        pass
+    return orjson.dumps(_made_plain(value, name, MAX_DEPTH - depth))
+
+
+def read_exact(raw: bytes) -> Any:
+    """Parse JSON. Raises ValueError if it is not JSON, or if two parsers could read it differently.
+
+    One level more than MAX_DEPTH is allowed, so that `raw` can be a whole line of a ledger.
+    """
+    value = orjson.loads(raw)
+    try:
+        if write_exact(value, depth=-1, name="$") != raw:
+            # orjson hides a repeated key and rounds a huge integer. The slower parser shows both.
+            write_exact(json.loads(raw, object_pairs_hook=_without_repeats), depth=-1, name="$")
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
+    return value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key[:80]!r} is repeated")
+    return found
+
+
+def _is_plain(value: Any, levels: int) -> bool:
+    """Whether `value` holds only built-in JSON types and finite floats, within `levels`."""
+    kind = cast(object, type(value))
+    if kind is dict:
+        value = value.values()
+    elif kind is not list:
+        return isfinite(value) if kind is float else kind in _SCALARS
+    if levels < 1:
+        return False
+    for item in value:  # noqa: SIM110 (on the path of every append, where all() costs twice as much)
+        if type(item) not in _SCALARS and not _is_plain(item, levels - 1):
+            return False
+    return True
+
+
+def _made_plain(value: object, field: str, levels: int) -> Any:
+    """A copy in built-in types, for tuples, numpy numbers and the like; or the refusal."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        if _SURROGATE.search(value):
+            raise _refusal(field, "holds a lone surrogate, which UTF-8 cannot hold; encode the text first")
+        return str.__str__(value)
+    if isinstance(value, float):
+        if not isfinite(value):
+            raise _refusal(field, f"is {value}, which JSON cannot hold; use null or text")
+        return float(value)
+    if isinstance(value, Integral):
+        if not -(2**63) <= int(value) < 2**64:
+            raise _refusal(field, "is an integer beyond 64 bits, which parsers round; write it as text")
+        return int(value)
+    if not isinstance(value, dict | list | tuple):
+        kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+        raise _refusal(field, f"is of type {kind}, which JSON cannot hold; convert it first")
+    if levels < 1:
+        raise _refusal(field, f"is nested more than {MAX_DEPTH} levels deep; flatten it")
+    if not isinstance(value, dict):
+        items = cast(list[object], value)
+        return [_made_plain(item, f"{field}[{i}]", levels - 1) for i, item in enumerate(items)]
+    plain: dict[str, Any] = {}
+    for key, item in cast(dict[object, object], value).items():
+        if not isinstance(key, str):
+            raise _refusal(field, f"has a key of type {type(key).__name__}; JSON keys are text")
+        inner = f"{field}.{key[:80]}"
+        plain[_made_plain(key, inner, 0)] = _made_plain(item, inner, levels - 1)
+    return plain
+
+
+def _refusal(field: str, reason: str) -> InputError:
+    return InputError(f"{field[:200].encode(errors='backslashreplace').decode()} {reason}")
