@@ -1,0 +1,1 @@
+"""The peer-review field study."""

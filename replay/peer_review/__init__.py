@@ -1,0 +1,1 @@
+"""The tables and observation files of the peer-review study."""
