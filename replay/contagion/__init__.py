@@ -1,0 +1,1 @@
+"""The tables of the contagion study, in tables.sql."""

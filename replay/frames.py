@@ -1,0 +1,35 @@
+"""Tables as polars frames, and frames as files."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import IO, Any
+
+import duckdb
+import polars as pl
+
+from ..schemas.errors import InputError
+from .formats import as_csv, as_json
+
+
+def frame(
+    db: duckdb.DuckDBPyConnection, sql: str, params: Sequence[Any] | Mapping[str, Any] | None = None
+) -> pl.DataFrame:
+    """The result of a query. Values belong in `params`, for the `?` or `$name` in `sql`."""
+    return to_frame(db.sql(sql, params=params))
+
+
+def to_frame(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    return pl.DataFrame(result)
+
+
+def write_table(frame: pl.DataFrame, target: Path | str | IO[bytes], format: str) -> None:
+    """Write "csv" (safe to open in a spreadsheet), or "json" or "parquet" (both exact)."""
+    if format not in ("csv", "json", "parquet"):
+        raise InputError(f"A table cannot be written as {format!r}. Choose csv, json or parquet.")
+    with open(target, "wb") if isinstance(target, Path | str) else nullcontext(target) as file:
+        if format == "parquet":
+            frame.write_parquet(file)
+        else:
+            text = (as_csv if format == "csv" else as_json)(frame.columns, frame.iter_rows())
+            file.writelines(piece.encode() for piece in text)
