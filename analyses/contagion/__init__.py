@@ -1,0 +1,1 @@
+"""The registered analysis of the contagion study."""
