@@ -1,1 +1,22 @@
 """Statistics, the audit and the report."""
+
+from typing import TYPE_CHECKING
+
+from ..schemas.lazy import exports
+
+if TYPE_CHECKING:
+    from .analysis import analyse
+    from .auditor.checks import audit
+    from .report.page import write_report
+    from .results import Result, summary
+
+__all__ = ["Result", "analyse", "audit", "summary", "write_report"]
+__getattr__ = exports(
+    __name__,
+    {
+        ".analysis": ["analyse"],
+        ".auditor.checks": ["audit"],
+        ".report.page": ["write_report"],
+        ".results": ["Result", "summary"],
+    },
+)

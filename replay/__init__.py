@@ -8,4 +8,4 @@ if TYPE_CHECKING:
     from .engine import open_tables
 
 __all__ = ["open_tables"]
-__getattr__ = exports(__name__, {"open_tables": ".engine"})
+__getattr__ = exports(__name__, {".engine": ["open_tables"]})

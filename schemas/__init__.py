@@ -9,4 +9,4 @@ if TYPE_CHECKING:
     from .plan import Model, Plan, Section, Size
 
 __all__ = ["CheckFailed", "InputError", "Model", "Plan", "RunStopped", "Section", "Size", "StudyLedgerError"]
-__getattr__ = exports(__name__, dict.fromkeys(("Model", "Plan", "Section", "Size"), ".plan"))
+__getattr__ = exports(__name__, {".plan": ["Model", "Plan", "Section", "Size"]})

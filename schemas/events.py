@@ -125,6 +125,8 @@ class StudyStopped(EventData):
 
     type = "study.stopped"
     reason: str
+    units_ended: int
+    """Finished or dropped so far. It keeps a unit from being passed off later as unfinished."""
 
 
 class StudyFinished(EventData):
@@ -148,6 +150,7 @@ class RunPaused(EventData):
     type = "run.paused"
     cause: Literal["limit", "max_calls", "max_usd", "service", "interrupt", "error"]
     message: str
+    units_ended: int
 
 
 class UnitStarted(EventData):

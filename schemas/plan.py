@@ -1,5 +1,6 @@
 """The part of a plan that every study shares. Field descriptions become the comments of a plan file."""
 
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -129,6 +130,13 @@ class Plan(Section):
     def models(self) -> tuple[Model, ...]:
         """Every model that the study may call."""
         return (self.model,)
+
+    def key_variables(self) -> Sequence[str]:
+        """The environment variables, besides ANTHROPIC_API_KEY, that a real run needs."""
+        return ()
+
+    def check_ready(self, simulated: bool) -> None:
+        """Raise `InputError` if a run cannot start on this plan."""
 
 
 Source = Literal["run", "import"]

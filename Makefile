@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint .ci/constraints.txt
+
+.PHONY: demo test check sweep bench schemas
+
+demo: $(VENV)/.installed
+	$(BIN)/studyledger demo
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest --quiet --numprocesses auto
+
+check: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+	$(BIN)/lint-imports
+
+sweep: $(VENV)/.installed-dev
+	STUDYLEDGER_LONG=1 $(BIN)/pytest --quiet --numprocesses auto
+
+schemas: $(VENV)/.installed
+	$(BIN)/python -m studyledger.schemas.catalog
+
+$(VENV)/.installed: pyproject.toml .ci/constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@

@@ -1,0 +1,146 @@
+"""The audit, as a list of checks. It only reads, and only the user's own --study file is ever executed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from ...ledger.log.format import Event
+from ...ledger.log.verify import Verification, verify
+from ...ledger.run.history import FAMILIES, History
+from ...ledger.run.study import StudyFile, load_study_file
+from ...schemas.errors import CheckFailed
+from ...schemas.plan import Plan
+from .conduct import Conduct, is_about_the_run
+from .disclosure import disclose, summarise
+from .findings import Audit, Check, Deviation, allowed, violation
+from .incidents import Incidents, added_events
+from .lines import valid_events
+from .reexecution import reexecute
+
+File = str | PathLike[str]
+
+
+def audit(
+    ledger: File,
+    *,
+    study: File | None = None,
+    checkpoints: Sequence[File] = (),
+    public_keys: Sequence[File] = (),
+) -> Audit:
+    """Derive the deviation disclosure from the log alone."""
+    return audit_with_plan(
+        Path(ledger), load_study_file(Path(study)) if study else None, checkpoints, public_keys
+    )[0]
+
+
+def audit_with_plan(
+    path: Path, file: StudyFile | None, checkpoints: Sequence[File] = (), public_keys: Sequence[File] = ()
+) -> tuple[Audit, Plan | None]:
+    # 1. The chain. The other checks go on with its sound prefix.
+    verification = verify(path)
+    found = _chain(verification)
+
+    # 2. Each line's reading and schema, and 3. order and conduct, in one pass.
+    history = History(path, verification.end)
+    state = history.state
+    conduct, incidents = Conduct(state, file), Incidents(state)
+    keyless, own = list[Event](), list[Event]()
+    for offset, event in valid_events(path, verification.end, found):
+        if conduct.admits(event):
+            incidents.see(event)
+            history.add(offset, event)
+            if conduct.plan and event.key is None and not is_about_the_run(event.type):
+                keyless.append(event._replace(data={}))
+            if conduct.study and conduct.study.caveats and event.type not in FAMILIES:
+                own.append(event)
+    found += conduct.violations()
+    study, plan = conduct.study, conduct.plan
+
+    # 4. The study, executed again.
+    obstacle = _obstacle(state.stage, plan)
+    if study and plan and not obstacle:
+        if (file.sha256 if file else None) != state.study_sha256:
+            text = "The study file is not the one that the ledger records. `run --amend REASON` puts a change on the record."
+            found.append(violation("study_file", [], text))
+        differing, foreign = reexecute(study, plan, history, keyless)
+        found += [*differing, *added_events(foreign)]
+
+    # 5. Checkpoints, for what the log cannot show about itself.
+    covered, contradicted = _checkpoints(path, checkpoints, public_keys)
+
+    drops = list(incidents.drops(study.contingencies if study else {}))
+    caveats = [allowed("caveat", [], text) for text in study.caveats(own)] if study and study.caveats else []
+    deviations = sorted(
+        [*drops, *found, *contradicted, *incidents.others(), *caveats], key=lambda d: d.allowed
+    )
+    attrition = incidents.attrition()
+    result = Audit(
+        ok=all(deviation.allowed for deviation in deviations),
+        head=verification.end.hash,
+        events=verification.end.seq,
+        study=state.plan.get("study"),
+        state=state.stage,
+        simulated=state.simulated,
+        imported=state.stage == "imported",
+        unit=incidents.unit,
+        planned=attrition[0].count if attrition else None,
+        realized=attrition[-1].count if attrition else None,
+        attrition=tuple(attrition),
+        deviations=tuple(deviations),
+        checks=(
+            Check("hash chain", True),
+            Check("event schemas", True),
+            Check("order and conduct", bool(attrition), "" if attrition else obstacle),
+            Check("re-execution of the study", not obstacle, obstacle),
+            covered,
+        ),
+        summary="",
+        disclosure="",
+    )
+    result = replace(result, summary=summarise(result, drops))
+    return replace(result, disclosure=disclose(result, drops)), plan
+
+
+def _chain(verification: Verification) -> list[Deviation]:
+    try:
+        verification.require()
+    except CheckFailed:
+        line = verification.first_bad_line or 1
+        text = (
+            f"The chain breaks at line {line}: {verification.problem}. Only the lines before it were audited."
+        )
+        return [violation("broken_chain", [line], text)]
+    if verification.ok:
+        return []
+    return [allowed("torn_tail", [], "The file ends in an unfinished line, which was not audited.")]
+
+
+def _obstacle(stage: str, plan: Plan | None) -> str:
+    """Why the study cannot be executed again."""
+    if stage == "unregistered":
+        return "no plan is registered"
+    if stage == "imported":
+        return "imported data have no protocol to execute"
+    return "" if plan else "name the study's file with --study"
+
+
+def _checkpoints(path: Path, files: Sequence[File], keys: Sequence[File]) -> tuple[Check, list[Deviation]]:
+    if not files and not keys:
+        return Check(
+            "checkpoints", False, "none given, so a cut tail or a consistent rewrite would not show"
+        ), []
+    from ...ledger.checkpoints import check_checkpoints
+
+    results = check_checkpoints(path, [Path(file) for file in files], [Path(key) for key in keys])
+    held = [
+        f"events 1 to {r.size}, {f'signed by {r.signer}' if r.signer else 'unsigned'}"
+        for r in results
+        if r.ok
+    ]
+    failed = [
+        violation("checkpoint", [], f"Checkpoint {Path(r.file).name}: {r.problem}.")
+        for r in results
+        if not r.ok
+    ]
+    return Check("checkpoints", True, "; ".join(held)), failed

@@ -1,0 +1,204 @@
+"""The rules of order and conduct that executing the study again cannot see."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from pydantic import ValidationError
+
+from ...ledger.log.format import Event
+from ...ledger.run.battery import battery_problem
+from ...ledger.run.differences import differences
+from ...ledger.run.history import FAMILIES
+from ...ledger.run.registration import is_operational
+from ...ledger.run.state import State
+from ...ledger.run.study import Study, StudyFile, find_study
+from ...schemas.catalog import EVENTS
+from ...schemas.errors import InputError
+from ...schemas.events import Question
+from ...schemas.plan import Plan
+from .findings import Deviation, counted, violation
+
+_BETWEEN_RUNS = (
+    "model.interrupted",
+    "http.interrupted",
+    "study.amended",
+    "software.changed",
+    "rehearsal.passed",
+)
+
+
+def is_about_the_run(type: str) -> bool:
+    """Whether these rules account for an event of this type. The study accounts for the others."""
+    return type in EVENTS and type.startswith(
+        ("ledger.", "study.", "battery.", "rehearsal.", "software.", "run.")
+    )
+
+
+class Conduct:
+    """Sees each valid event in order, just before `state` does."""
+
+    def __init__(self, state: State, file: StudyFile | None) -> None:
+        self.study: Study | None = None
+        self.plan: Plan | None = None
+        """As registered, if the study is at hand and the plan is valid."""
+        self._state, self._file = state, file
+        self._running = False
+        self._asked: dict[str | None, object] = {}
+        self._early: list[int] = []
+        self._broken: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+
+    def violations(self) -> Iterator[Deviation]:
+        for (kind, text), seqs in self._broken.items():
+            yield violation(
+                kind, seqs, text + (f" This holds for {counted(len(seqs), 'event')}." if seqs[1:] else "")
+            )
+
+    def admits(self, event: Event) -> bool:
+        """Check an event. False if it must not change the state."""
+        type, state = event.type, self._state
+        if type not in EVENTS or type.startswith("ledger."):
+            return True
+        if type.startswith("model."):
+            self._check_model(event)
+        if state.registration is None:
+            return self._before_registration(event)
+        if (
+            type in ("study.registered", "battery.frozen", "study.finished", "study.stopped")
+            and state.counts[type]
+        ):
+            return self._break("repeated_event", event, f"There is a second {type}.")
+        if (state.stage == "imported") != type.endswith(".imported"):
+            return self._break("mixed_sources", event, "Imported data and the events of a run are mixed.")
+        if state.stage in ("finished", "stopped") and type not in ("study.amended", "software.changed"):
+            self._break("after_the_end", event, f"The log goes on after the study was {state.stage}.")
+        elif type in _BETWEEN_RUNS or is_about_the_run(type):
+            self._running = type == "run.started"
+        elif not self._running and state.stage != "imported":
+            self._break("outside_a_run", event, "A step was logged while no run was under way.")
+        return self._check(event)
+
+    def _before_registration(self, event: Event) -> bool:
+        if event.type == "study.registered":
+            if self._early:
+                self._broken[
+                    "spending_before_plan", "The study was under way before its plan was registered."
+                ] = self._early
+            return self._register(event)
+        self._early.append(event.seq)
+        if is_about_the_run(event.type) or FAMILIES.get(event.type) == "unit.":
+            return self._break("no_plan", event, "A study was under way with no plan registered.")
+        return True
+
+    def _register(self, event: Event) -> bool:
+        data = event.data
+        name = data["plan"].get("study")
+        try:
+            self.study = find_study(name, self._file)
+        except InputError:
+            if self._file:
+                raise
+            if data["study_sha256"] is None:
+                self._break("unknown_protocol", event, f"This version has no built-in study {name!r}.")
+        try:
+            plan = self._read_plan(data["plan"])
+        except ValueError as error:
+            return self._break("invalid_plan", event, f"The registered plan is not valid: {error}.")
+        if self.study is None:
+            return True
+        if data["versions"]["protocol"] != self.study.version:
+            self._break(
+                "unknown_protocol",
+                event,
+                f"This is version {self.study.version} of the protocol, not the registered one.",
+            )
+        if data["planned"] | {"prompt_tokens": 0} != plan.size().model_dump() | {"prompt_tokens": 0}:
+            self._break("mismatch", event, "The planned size is not that of the plan.")
+        if plan.seed is not None and (
+            data["seed"] != str(plan.seed) or not (plan.may_fix_seed or data["simulated"])
+        ):
+            self._break("chosen_seed", event, "The seed of the draws is not the one that the plan allows.")
+        self.plan = plan
+        return True
+
+    def _read_plan(self, values: dict[str, object]) -> Plan:
+        """With no study at hand, only the part that all plans share can be read."""
+        try:
+            plan = (
+                self.study.plan.model_validate(values)
+                if self.study
+                else Plan.model_validate(values, extra="ignore")
+            )
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        if plan.operations.max_calls is None or plan.operations.max_usd is None:
+            raise ValueError("it has no caps")
+        return plan
+
+    def _check(self, event: Event) -> bool:
+        state, data = self._state, event.data
+        match event.type:
+            case "battery.frozen":
+                battery = self._read_plan(state.plan).battery
+                questions = [Question.model_validate(row) for row in data["questions"]]
+                if problem := battery_problem(battery, questions) if battery else "the plan pins none":
+                    self._break("battery", event, f"The logged battery is not the frozen one: {problem}.")
+            case "run.started":
+                if state.plan.get("battery") and state.questions is None:
+                    self._break("battery", event, "The run started before its battery was logged.")
+                if not state.counts["rehearsal.passed"]:
+                    self._break("no_rehearsal", event, "The run started before a rehearsal had passed.")
+                if state.spend.in_flight or state.http_in_flight:
+                    self._break(
+                        "missing_event", event, "An attempt before this resume has no outcome and no mark."
+                    )
+            case "run.paused" | "study.stopped" if data["units_ended"] != state.units_ended:
+                text = f"{event.type} counts {data['units_ended']} ended units, but the log holds {state.units_ended}."
+                self._break("missing_event", event, text)
+            case "software.changed" if data["old"] != state.versions:
+                self._break(
+                    "mismatch", event, "A change of software does not start from the versions in use."
+                )
+            case "study.amended":
+                return self._check_amendment(event)
+            case "model.requested":
+                if cap := state.spend.cap_in_the_way(data["ceiling_usd"] or 0.0, state.plan["operations"]):
+                    self._break("cap_exceeded", event, f"A call was made past the cap {cap}.")
+            case "model.responded" | "http.responded":
+                if data["simulated"] != state.from_sandbox.get(event.type, data["simulated"]):
+                    self._break("mixed_worlds", event, "Simulated and real replies are mixed.")
+            case _:
+                pass
+        return True
+
+    def _check_amendment(self, event: Event) -> bool:
+        trial = State()
+        trial.apply("study.registered", None, {**(self._state.registration or {}), "plan": self._state.plan})
+        try:
+            trial.apply(event.type, None, event.data)
+            self._read_plan(trial.plan)
+        except (KeyError, TypeError, ValueError):
+            return self._break("amendment", event, "An amendment does not leave a valid plan.")
+        for change in differences(self._state.plan, trial.plan):
+            if self.study and not is_operational(self.study.plan, change.key):
+                return self._break(
+                    "amendment", event, f"An amendment changes {change.key}, which may never change."
+                )
+        return True
+
+    def _check_model(self, event: Event) -> None:
+        if event.type == "model.requested":
+            self._asked[event.key] = event.data["request"].get("model")
+            return
+        asked, answered = self._asked.pop(event.key, None), event.data.get("model")
+        pinned = self._state.registration and asked and answered and event.type != "model.failed"
+        # An alias is answered under its dated name.
+        if pinned and not re.fullmatch(
+            rf"{re.escape(str(asked).removesuffix('-latest'))}(-latest|-\d{{8}})?", str(answered)
+        ):
+            self._break("wrong_model", event, f"{answered} answered where {asked} was pinned.")
+
+    def _break(self, kind: str, event: Event, text: str) -> bool:
+        self._broken[kind, text].append(event.seq)
+        return False

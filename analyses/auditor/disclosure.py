@@ -1,0 +1,101 @@
+"""An audit in words: the summary, the Markdown disclosure, and the text for a terminal."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+from ...ledger.terminal import printable
+from .findings import Audit, Deviation, counted, listed
+
+_STATES = {
+    "unfinished": "The run is UNFINISHED, so these numbers can still change.",
+    "stopped": "The study was stopped early.",
+    "imported": "The data were IMPORTED, and the log cannot vouch for how they were gathered.",
+}
+
+
+def summarise(audit: Audit, drops: Sequence[Deviation]) -> str:
+    """The lines that a reader must see before any result."""
+    lines: list[str] = []
+    if violations := [deviation for deviation in audit.deviations if not deviation.allowed]:
+        kinds = sorted({deviation.kind for deviation in violations})
+        lines.append(
+            f"AUDIT FAILED: {counted(len(violations), 'violation')} ({listed(kinds)}). Do not rely on this ledger."
+        )
+    if audit.simulated:
+        lines.append(
+            "SIMULATED: these data come from the sandbox, and say nothing about any real model or platform."
+        )
+    if audit.planned is None:
+        sentences = [
+            f"No plan is registered in these {counted(audit.events, 'event')}, so none could be held to."
+        ]
+    elif audit.imported:
+        sentences = [
+            f"Realized n = {counted(audit.realized or 0, audit.unit)}; the plan asked for {audit.planned:,}."
+        ]
+    else:
+        sentences = [f"Realized n = {audit.realized:,} of {counted(audit.planned, audit.unit)}."]
+    sentences += [_STATES.get(audit.state, ""), *(drop.text for drop in drops)]
+    if others := sum(deviation.allowed for deviation in audit.deviations) - len(drops):
+        sentences.append(f"The disclosure lists {counted(others, 'further allowed deviation')}.")
+    elif not audit.deviations and audit.planned is not None:
+        sentences.append("No deviation from the plan was found.")
+    if audit.state not in ("unregistered", "imported"):
+        sentences += [
+            f"NOT CHECKED: {c.name} ({c.note})."
+            for c in audit.checks
+            if not c.applied and c.name != "checkpoints"
+        ]
+    return "\n".join(printable(line) for line in [*lines, " ".join(filter(None, sentences))])
+
+
+def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
+    blocks = ["## Deviation disclosure", *map(_plain, audit.summary.split("\n"))]
+    if rest := [deviation for deviation in audit.deviations if deviation not in drops]:
+        blocks.append(
+            "\n".join(f"- {'' if d.allowed else '**Violation.** '}{_plain(_cited(d))}" for d in rest)
+        )
+    if audit.attrition:
+        rows = [f"| {_plain(stage.label)} | {stage.count:,} |" for stage in audit.attrition]
+        blocks.append("\n".join([f"| Stage | {_plain(audit.unit.capitalize())}s |", "|---|--:|", *rows]))
+    applied = "; ".join(c.name + (f" ({c.note})" if c.note else "") for c in audit.checks if c.applied)
+    skipped = "; ".join(f"{c.name} ({c.note})" for c in audit.checks if not c.applied)
+    blocks.append(
+        f"Derived by `studyledger audit` from a ledger of {counted(audit.events, 'event')} with head hash `{audit.head}`. "
+        + _plain(f"Checked: {applied}." + (f" Not checked: {skipped}." if skipped else ""))
+    )
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_text(audit: Audit) -> str:
+    lines = [f"Audit {'passed' if audit.ok else 'FAILED'}: {audit.study or 'no study'}, {audit.state}"]
+    lines[0] += ", SIMULATED" * audit.simulated
+    if audit.attrition:
+        lines += [
+            "",
+            f"Attrition, in {audit.unit}s",
+            *(f"  {s.count:>7,}  {s.label}" for s in audit.attrition),
+        ]
+    lines += ["", "Deviations" if audit.deviations else "Deviations: none"]
+    for deviation in audit.deviations:
+        text = f"{'allowed' if deviation.allowed else 'VIOLATION':<9}  {deviation.kind}: {_cited(deviation)}"
+        lines += textwrap.wrap(
+            printable(text), 100, initial_indent="  ", subsequent_indent=" " * 13, break_on_hyphens=False
+        )
+    lines += ["", "Checks"]
+    lines += [
+        f"  {'applied' if c.applied else 'skipped':<9}  {c.name}{f': {c.note}' if c.note else ''}"
+        for c in audit.checks
+    ]
+    return "\n".join([*map(printable, lines), "", audit.disclosure.rstrip()])
+
+
+def _cited(deviation: Deviation) -> str:
+    seqs = deviation.events
+    return deviation.text + (f" (Event{'s' if seqs[1:] else ''} {listed(seqs)}.)" if seqs else "")
+
+
+def _plain(text: str) -> str:
+    """Text that Markdown shows as it is. An underscore inside a word needs no escape."""
+    return re.sub(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))

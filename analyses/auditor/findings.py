@@ -1,0 +1,77 @@
+"""What an audit finds."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Deviation:
+    kind: str
+    allowed: bool
+    events: tuple[int, ...]
+    """The seq of each event that shows it."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A row of the attrition table."""
+
+    label: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    applied: bool
+    note: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    ok: bool
+    """Every deviation is allowed."""
+    head: str
+    events: int
+    study: str | None
+    state: str
+    """One of: unregistered, imported, finished, stopped, unfinished."""
+    simulated: bool
+    imported: bool
+    unit: str
+    planned: int | None
+    realized: int | None
+    attrition: tuple[Stage, ...]
+    deviations: tuple[Deviation, ...]
+    checks: tuple[Check, ...]
+    summary: str
+    """The first lines of the disclosure, as plain text."""
+    disclosure: str
+    """Markdown, to paste into a paper."""
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_markdown_(self) -> str:
+        return self.disclosure
+
+
+def violation(kind: str, events: Iterable[int], text: str) -> Deviation:
+    return Deviation(kind, False, tuple(events), text)
+
+
+def allowed(kind: str, events: Iterable[int], text: str) -> Deviation:
+    return Deviation(kind, True, tuple(events), text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[object]) -> str:
+    """The first few items, and how many more there are."""
+    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
+    return ", ".join(map(str, items[:_SHOWN])) + more

@@ -1,0 +1,144 @@
+"""The deviations that are allowed once they are disclosed, and the attrition that they cause."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ...ledger.calls.wire import body_of
+from ...ledger.log.format import Event
+from ...ledger.run.differences import Difference
+from ...ledger.run.state import State
+from .findings import Deviation, Stage, allowed, counted, listed
+
+_BECAUSE = {
+    "content_filter": "because the provider's content filter blocked a reply",
+    "refusal": "because the model refused",
+}
+
+
+class Incidents:
+    """Sees each admitted event in order, just before `state` does."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._noted: list[Deviation] = []
+        self._dropped: defaultdict[str, list[Event]] = defaultdict(list)
+        self._quotes: dict[int, str] = {}
+        self._interrupted: list[int] = []
+        self._imported: list[int] = []
+
+    @property
+    def unit(self) -> str:
+        if self._state.stage == "imported":
+            return "observation"
+        return self._state.registration["planned"]["unit"] if self._state.registration else "unit"
+
+    def see(self, event: Event) -> None:
+        if event.type == "unit.dropped":
+            self._dropped[event.data["cause"]].append(event)
+        elif event.type == "model.blocked" and event.data["cause"] == "content_filter":
+            match body_of(event.data):
+                case {"error": {"type": str(kind), "message": str(message)}}:
+                    self._quotes[event.seq] = f'{kind}: "{message[:200]}"'
+                case _:
+                    pass
+        elif event.type in ("model.interrupted", "http.interrupted"):
+            self._interrupted.append(event.seq)
+        elif event.type.endswith(".imported") and self._state.stage == "imported":
+            self._imported.append(event.seq)
+        elif noted := self._describe(event.type, event.data):
+            self._noted.append(allowed(noted[0], [event.seq], noted[1]))
+
+    def drops(self, contingencies: Mapping[str, str]) -> Iterator[Deviation]:
+        for cause, events in self._dropped.items():
+            evidence = [event.data["evidence"] for event in events if event.data["evidence"]]
+            quotes = sorted({self._quotes[seq] for seq in evidence if seq in self._quotes})
+            text = (
+                f"{counted(len(events), self.unit)} ({listed([event.data['unit'] for event in events])}) "
+                f"{'was' if len(events) == 1 else 'were'} dropped {_BECAUSE.get(cause, f'as {_words(cause)}')}"
+                f"{f' ({listed(quotes)})' if quotes else ''}. {contingencies.get(cause, '')}"
+            )
+            yield allowed(cause, sorted({*evidence, *(event.seq for event in events)}), text.strip())
+
+    def others(self) -> Iterator[Deviation]:
+        yield from self._noted
+        if seqs := self._interrupted:
+            text = "A process died with {} under way. A model call was then asked again, unless the study ended first."
+            yield allowed("interrupted", seqs, text.format(counted(len(seqs), "attempt")))
+        if seqs := self._imported:
+            text = (
+                "{} came from a file. The log cannot vouch for how they were gathered, assigned or selected."
+            )
+            yield allowed("imported", seqs, text.format(counted(len(seqs), self.unit)))
+
+    def attrition(self) -> list[Stage]:
+        """From planned to analysed. The rows between are what was lost."""
+        state = self._state
+        if state.registration is None:
+            return []
+        planned = state.registration["planned"]["units"]
+        if state.stage == "imported":
+            return [
+                Stage("planned", planned),
+                Stage("imported", len(self._imported)),
+                Stage("analysed", len(self._imported)),
+            ]
+        units = Counter(state.units.values())
+        lost = {
+            "not started": max(0, planned - len(state.units)),
+            "unfinished": units["started"],
+            **{f"dropped: {_words(cause)}": len(events) for cause, events in self._dropped.items()},
+        }
+        between = [Stage(label, count) for label, count in lost.items() if count]
+        return [Stage("planned", planned), *between, Stage("analysed", units["finished"])]
+
+    def _describe(self, type: str, data: Mapping[str, Any]) -> tuple[str, str] | None:
+        match type:
+            case "study.amended":
+                changes = [f"{c['key']} from {' to '.join(Difference(**c).sides())}" for c in data["changes"]]
+                changes += ["the study's file"] * (data["study_sha256"] != self._state.study_sha256)
+                return (
+                    "amendment",
+                    f'{self._when()}, an amendment changed {listed(changes)}. Reason: "{data["reason"]}".',
+                )
+            case "study.stopped":
+                return "stop", f'{self._when()}, the study was stopped early. Reason: "{data["reason"]}".'
+            case "run.paused" if data["cause"] in ("limit", "max_calls", "max_usd"):
+                return "pause", f"{self._when()}, the run paused: {data['message']}."
+            case "software.changed":
+                old, new = data["old"], data["new"]
+                changes = [
+                    f"{name} from {old[name]} to {new[name]}" for name in new if old[name] != new[name]
+                ]
+                return "software_change", f"{self._when()}, the software changed: {listed(changes)}."
+            case "ledger.tail_recovered":
+                text = f"A torn last line of {counted(data['bytes'], 'byte')} was removed and saved as {data['saved_as']}."
+                return "recovered_tail", text
+            case "ledger.recovered":
+                return "recovered_ledger", (
+                    f"This ledger was recovered from the damaged {data['source']}: {counted(data['cut_lines'], 'line')} "
+                    f"from line {data['first_bad_line']} on were cut, and any calls in them may have been made again."
+                )
+            case _:
+                return None
+
+    def _when(self) -> str:
+        """How much data existed."""
+        state = self._state
+        planned = state.registration["planned"]["units"] if state.registration else 0
+        replies = state.counts["model.responded"]
+        return f"With {state.counts['unit.finished']:,} of {counted(planned, self.unit)} finished and {replies:,} model replies logged"
+
+
+def added_events(events: Sequence[Event]) -> list[Deviation]:
+    if not events:
+        return []
+    types = sorted({event.type for event in events})
+    text = (
+        f"The log also holds {counted(len(events), 'event')} that the study did not write ({listed(types)})."
+    )
+    return [allowed("added_events", sorted(event.seq for event in events), text)]
+
+
+def _words(cause: str) -> str:
+    return cause.replace("_", " ")

@@ -1,0 +1,90 @@
+"""The commands `analyse`, `audit` and `demo`."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from ..ledger.checkpoints.commands import checkpoint_options
+from ..ledger.cli import json_option, ledger_argument, notice, show, study_option
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@ledger_argument
+@study_option
+@json_option
+@click.option("--files", type=FOLDER, help="Where long tables are saved. Default: beside the ledger.")
+def analyse(ledger: Path, study: Path | None, as_json: bool, files: Path | None) -> None:
+    """Audit a ledger, and print its registered results.
+
+    The status is 1 if the audit found a violation.
+
+    \b
+    Example:
+      studyledger analyse study.jsonl
+    """
+    from ..replay.frames import write_table
+    from .analysis import analyse as analyse_ledger
+    from .display import as_text
+
+    result = analyse_ledger(ledger, study=study)
+    show(json.dumps(result.model_dump(mode="json"), allow_nan=False) if as_json else as_text(result))
+    marks = ".simulated" * result.simulated + ".unsound" * (not result.sound)
+    for table in (table for section in result.sections() for table in section.tables if table.long):
+        target = (files or ledger.parent) / f"{ledger.stem}{marks}.{table.name}.csv"
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            write_table(table.frame, target, "csv")
+            notice(f"Wrote {target}")
+        except OSError as error:
+            notice(f"{target} was not written: {error.strerror or error}. Name another folder with --files.")
+    sys.exit(0 if result.sound else 1)
+
+
+@click.command()
+@ledger_argument
+@study_option
+@checkpoint_options
+@json_option
+def audit(
+    ledger: Path,
+    study: Path | None,
+    checkpoints: tuple[Path, ...],
+    public_keys: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Execute the study again from its log, and disclose each deviation.
+
+    The status is 0 if all deviations are allowed, and 1 otherwise.
+
+    \b
+    Example:
+      studyledger audit study.jsonl --checkpoint registered.note --public-key lab.pub
+    """
+    from dataclasses import asdict
+
+    from .auditor.checks import audit as audit_ledger
+    from .auditor.disclosure import as_text
+
+    found = audit_ledger(ledger, study=study, checkpoints=checkpoints, public_keys=public_keys)
+    show(json.dumps(asdict(found)) if as_json else as_text(found))
+    sys.exit(0 if found.ok else 1)
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=FOLDER, default="demo")
+def demo(folder: Path) -> None:
+    """Run both studies against the sandbox, with no key and no network.
+
+    It writes DIR/contagion.jsonl, DIR/peer-review.jsonl and their reports.
+
+    \b
+    Example:
+      studyledger demo
+    """
+    from .demo import demo as run_demo
+
+    run_demo(folder, show, notice)

@@ -1,0 +1,99 @@
+"""What came over HTTP, as fields of an event: the body kept exactly, and no key."""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...schemas.errors import InputError
+from ..log.format import MAX_EVENT_BYTES, check_exact, read_exact
+
+SANDBOX_HEADER = "x-studyledger-sandbox"
+STEP_HEADER = "x-studyledger-step"
+KEPT_HEADERS = ("content-type", "request-id", "x-request-id", "retry-after")
+MAX_BODY_BYTES = MAX_EVENT_BYTES * 5 // 8  # Its base64 still fits an event.
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    """A reply. The names in `headers` are found in lower case, and `body` is not compressed."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Silence:
+    """No reply. `sent` is false if no connection was made."""
+
+    error: str
+    sent: bool = True
+
+
+def outcome_fields(received: Received | None, latency_ms: float, keys: Iterable[str] = ()) -> dict[str, Any]:
+    """The fields that every outcome has. `keys` are removed, should the service echo one."""
+    status, headers, body = (
+        (received.status, received.headers, received.body) if received else (None, {}, None)
+    )
+    kept = {name: as_text(headers[name]) for name in KEPT_HEADERS if name in headers}
+    for key in keys:
+        # A short dummy key can be an ordinary word, which must stay in a reply that was paid for.
+        if body is not None and len(key) >= (20 if status == 200 else 8):
+            body = body.replace(key.encode(), b"[key removed]")
+            kept = {name: without_keys(value, [key]) for name, value in kept.items()}
+    return {
+        "status": status,
+        "latency_ms": round(latency_ms, 3),
+        "simulated": SANDBOX_HEADER in headers,
+        "headers": kept,
+        **keep_exactly(body),
+    }
+
+
+def keep_exactly(body: bytes | None) -> dict[str, Any]:
+    """The body as `response` if it is an object that JSON holds exactly, or else as `response_base64`."""
+    if body is None:
+        return {"response": None, "response_base64": None}
+    try:
+        value = read_exact(body[:MAX_BODY_BYTES])
+        check_exact(value, depth=1)
+    except (ValueError, InputError):
+        value = None
+    if isinstance(value, dict):
+        return {"response": value, "response_base64": None}
+    return {"response": None, "response_base64": b64encode(body[:MAX_BODY_BYTES]).decode()}
+
+
+def body_of(outcome: Mapping[str, Any]) -> Any:
+    """A logged body as Python's own parser reads it, or None if it is not JSON."""
+    if outcome.get("response_base64") is None:
+        return outcome.get("response")
+    try:
+        return json.loads(b64decode(outcome["response_base64"]).decode("utf-8-sig", "replace"), strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def as_text(text: str) -> str:
+    """`text` with U+FFFD for each lone surrogate, so that it can be logged and sent on."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def without_keys(text: str, keys: Iterable[str]) -> str:
+    for key in keys:
+        if len(key) >= 8:
+            text = text.replace(key, "[key removed]")
+    return as_text(text)
+
+
+def plain_address(url: str) -> str:
+    """`url` without user, password, query and fragment."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
+
+
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")

@@ -1,0 +1,1 @@
+"""Runs: keyed steps that are performed once, and read back from the log ever after."""

@@ -1,0 +1,118 @@
+"""The connections of a live run. Each method makes exactly one attempt."""
+
+import asyncio
+import os
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack
+from typing import Any
+from urllib.parse import quote
+
+import anthropic
+import httpx2
+
+from ...schemas.errors import InputError
+from ...schemas.plan import Operations
+from ..calls.wire import STEP_HEADER, Received, Silence, is_loopback, plain_address
+from .http import Service
+
+SANDBOX_KEY = "dummy-key-for-the-sandbox"
+
+
+def read_key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not key:
+        raise InputError(
+            f"The environment variable {variable} is not set. Set it to the key, or use --sandbox."
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"The environment variable {variable} holds characters that no key has.")
+    return key
+
+
+class Clients:
+    """With a `sandbox` address, every request goes there with a dummy key."""
+
+    def __init__(self, operations: Operations, sandbox: str | None) -> None:
+        self._sandbox, self._timeout = sandbox, operations.timeout_seconds
+        base_url = (
+            sandbox
+            or operations.base_url
+            or os.environ.get("ANTHROPIC_BASE_URL")
+            or "https://api.anthropic.com"
+        )
+        self.address = plain_address(base_url)
+        self._local = is_loopback(base_url)
+        key = self._key("ANTHROPIC_API_KEY")
+        self.keys = {key}
+        self._closing, self._web = AsyncExitStack(), dict[bool, Any]()
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=operations.concurrency)
+        self._sdk = anthropic.AsyncAnthropic(
+            api_key=key,
+            base_url=base_url,
+            max_retries=0,  # The SDK's own retries would not be logged.
+            timeout=None,
+            open_telemetry=False,
+            http_client=httpx2.AsyncClient(limits=limits, trust_env=not self._local),
+        )
+        self._closing.push_async_callback(self._sdk.close)
+
+    async def close(self) -> None:
+        await self._closing.aclose()
+
+    async def call_model(self, key: str, intent: dict[str, Any]) -> Received | Silence:
+        headers = {"anthropic-version": intent["api_version"]}
+        if self._local:  # The sandbox seeds on the step, so that a resumed run gets the same replies.
+            headers[STEP_HEADER] = quote(key)
+        # `post` sends the logged body as it is. `messages.create` takes no temperature.
+        sending = self._sdk.post(
+            "/v1/messages", cast_to=httpx2.Response, body=intent["request"], options={"headers": headers}
+        )
+        try:
+            return await self._receive(sending)
+        except anthropic.APIStatusError as error:
+            return Received(error.status_code, error.response.headers, error.response.content)
+        except anthropic.APIConnectionError as error:
+            cause = error.__cause__ or error
+            return Silence(
+                f"{type(cause).__name__}: {cause}", sent=not isinstance(cause, httpx2.ConnectError)
+            )
+
+    def service_address(self, service: Service) -> str:
+        address = self._sandbox or service.base_url
+        if address is None:
+            raise InputError("The plan gives no address for the service that the study calls.")
+        return address.rstrip("/")
+
+    async def call_service(self, service: Service, intent: dict[str, Any]) -> Received | Silence:
+        import httpx
+
+        address, headers = self.service_address(service), dict[str, str]()
+        if service.key_env:
+            self.keys.add(key := self._key(service.key_env))
+            headers[service.header] = service.template.replace("{key}", key)
+        local = is_loopback(address)
+        if local not in self._web:
+            # A fresh connection each time: one that the service has closed would make an outcome unknown.
+            limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+            timeout = httpx.Timeout(None, connect=self._timeout / 2)
+            self._web[local] = httpx.AsyncClient(timeout=timeout, limits=limits, trust_env=not local)
+            self._closing.push_async_callback(self._web[local].aclose)
+        url = address + intent["path"]
+        try:
+            return await self._receive(
+                self._web[local].request(intent["method"], url, json=intent["request"], headers=headers)
+            )
+        except httpx.HTTPError as error:
+            unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            return Silence(f"{type(error).__name__}: {error}", sent=not unsent)
+
+    async def _receive(self, sending: Awaitable[Any]) -> Received | Silence:
+        try:
+            async with asyncio.timeout(self._timeout):
+                response = await sending
+        except TimeoutError:
+            return Silence(f"no reply within {self._timeout:g} s")
+        return Received(response.status_code, response.headers, response.content)
+
+    def _key(self, variable: str) -> str:
+        return SANDBOX_KEY if self._sandbox else read_key(variable)

@@ -1,0 +1,38 @@
+"""Where two JSON values differ."""
+
+from collections.abc import Iterator
+from os.path import commonprefix
+from typing import Any, NamedTuple, cast
+
+import orjson
+
+
+class Difference(NamedTuple):
+    key: str
+    old: Any
+    new: Any
+
+    def sides(self) -> tuple[str, str]:
+        """Both values as short JSON, cut to where they begin to differ."""
+        old, new = _json(self.old).decode(), _json(self.new).decode()
+        start = max(0, len(commonprefix([old, new])) - 30) if max(len(old), len(new)) > 80 else 0
+        return _excerpt(old, start), _excerpt(new, start)
+
+
+def differences(old: Any, new: Any, key: str = "") -> Iterator[Difference]:
+    """Each dotted key whose values differ. 1, 1.0 and true all differ; a tuple equals its list."""
+    if _json(old) == _json(new):
+        return
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        for name, value in cast("dict[str, Any]", old).items():
+            yield from differences(value, new[name], f"{key}.{name}" if key else name)
+    else:
+        yield Difference(key, old, new)
+
+
+def _json(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def _excerpt(text: str, start: int) -> str:
+    return ("…" if start else "") + text[start : start + 80] + ("…" if len(text) > start + 80 else "")

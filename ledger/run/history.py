@@ -1,0 +1,64 @@
+"""What a ledger holds already: the state of its study, and where the events of each step are."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...schemas.errors import CheckFailed
+from ..log.format import Event
+from ..log.reader import START, Position, line_at, parse, parse_in, read_lines
+from ..log.verify import verify
+from .state import HTTP_OUTCOMES, MODEL_OUTCOMES, UNIT_EVENTS, State
+
+FAMILIES = {
+    **dict.fromkeys(("model.requested", "model.skipped", *MODEL_OUTCOMES), "model."),
+    **dict.fromkeys(("http.requested", *HTTP_OUTCOMES), "http."),
+    **dict.fromkeys(UNIT_EVENTS, "unit."),
+}
+
+
+def family(type: str) -> str:
+    """The types that make up one step under one key: `model.`, `http.`, `unit.`, or a type by itself."""
+    return FAMILIES.get(type, type)
+
+
+class History:
+    """Only offsets stay in memory, never prompts or replies."""
+
+    def __init__(self, path: Path, end: Position = START) -> None:
+        self.path, self.end = path, end
+        self.state = State()
+        self._offsets: dict[tuple[str, str], tuple[int, ...]] = {}
+
+    def add(self, offset: int, event: Event) -> None:
+        self.state.apply(event.type, event.key, event.data)
+        if event.key is not None:
+            step = family(event.type), event.key
+            self._offsets[step] = (*self._offsets.get(step, ()), offset)
+
+    def take(self, family: str, key: str) -> list[Event]:
+        """The events of one step, in order. They are handed out once."""
+        offsets = self._offsets.pop((family, key), None)
+        if offsets is None:
+            return []
+        with open(self.path, "rb") as file:
+            return [parse(line_at(file, offset)) for offset in offsets]
+
+    def untaken(self) -> Iterator[Event]:
+        for step in list(self._offsets):
+            yield from self.take(*step)
+
+
+def read_history(path: Path) -> History:
+    """The history of a ledger, which must verify."""
+    verification = verify(path).require()
+    history = History(path, verification.end)
+    for offset, line in read_lines(path, end=verification.end):
+        event = parse_in(path, line)
+        try:
+            history.add(offset, event)
+        except (KeyError, TypeError, AttributeError):
+            raise CheckFailed(
+                f"{path}, line {event.seq}: this {event.type} event does not fit its schema. "
+                "`studyledger audit` says how."
+            ) from None
+    return history

@@ -1,0 +1,209 @@
+"""A run that performs the steps which its ledger lacks: intent on disk, the effect, outcome on disk."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from time import perf_counter
+from typing import Any, NamedTuple, NoReturn
+
+from ...schemas.errors import CheckFailed
+from ...schemas.plan import Model, Plan
+from ..calls.model import model_outcome
+from ..calls.wire import Received, Silence, is_loopback, outcome_fields, plain_address, without_keys
+from ..log.format import Event
+from ..log.writer import Ledger
+from .clients import Clients
+from .history import History
+from .http import Service
+from .signals import Halt, Skipped
+from .steps import OTHER_WORLD, Run, current_group
+from .study import Study
+
+
+class Pause(NamedTuple):
+    """Why a run ends unfinished. The fields of `run.paused`."""
+
+    cause: str
+    message: str
+
+
+class LiveRun(Run):
+    def __init__(
+        self,
+        plan: Plan,
+        history: History,
+        ledger: Ledger,
+        clients: Clients,
+        limit: int | None,
+        *,
+        redo: bool = False,
+    ) -> None:
+        super().__init__(plan, history)
+        self._ledger, self._clients, self._limit, self._redoes_ended_units = ledger, clients, limit, redo
+        self._slots = asyncio.Semaphore(plan.operations.concurrency)
+        self._halted, self._settled = asyncio.Event(), asyncio.Event()
+        self._calls: set[asyncio.Task[Event]] = set()
+        self._pause: Pause | None = None
+        self.error: Exception | None = None
+
+    async def execute(self, study: Study) -> Pause | None:
+        """Run the protocol as far as it goes. Returns None if it finished. A fault is left in `error`."""
+        try:
+            await study.protocol(self, self._plan)
+            return None
+        except Halt:
+            unit = self._plan.size().unit
+            return self._pause or Pause("limit", f"the limit of {self._limit} {unit}s is reached")
+        except Skipped as skip:
+            self._fail(
+                CheckFailed(f"{self._ledger.path}, line {skip.seq}: {skip.key} was skipped with no block.")
+            )
+            return self._pause
+        except Exception as error:
+            self._fail(error)
+            return self._pause
+        finally:
+            self._halted.set()
+            await asyncio.gather(*self._calls, return_exceptions=True)
+            await self._clients.close()
+
+    def halt(self, cause: str, message: str) -> None:
+        """Start nothing more. Replies that are on their way are still logged."""
+        self._pause = self._pause or Pause(cause, message)
+        self._halted.set()
+        self._settled.set()
+
+    def _fail(self, error: Exception) -> None:
+        self.error = self.error or error
+        self.halt("error", type(error).__name__)
+
+    def _differs(self, kind: str, seqs: list[int], text: str) -> None:
+        raise CheckFailed(f"{self._ledger.path}, line {seqs[-1]}: {text}. The study or the log has changed.")
+
+    def _admit_unit(self) -> None:
+        if self._halted.is_set() or (self._limit is not None and len(self._state.units) >= self._limit):
+            raise Halt
+
+    async def _write(self, type: str, key: str, data: dict[str, Any]) -> int:
+        return (await self._append(type, key, data)).seq
+
+    async def _append(self, type: str, key: str, data: dict[str, Any]) -> Event:
+        # Nothing is awaited between these two lines, so the state sees events in the ledger's order.
+        self._state.apply(type, key, data)
+        try:
+            seq, hash = await self._ledger.append_async(type, data, key)
+        except Exception as error:
+            self._fail(error)
+            raise Halt from error
+        return Event(seq, "", type, key, data, "", hash)
+
+    async def _call_model(self, key: str, intent: dict[str, Any], model: Model, attempts: int) -> Event:
+        group = current_group.get()
+
+        async def attempt(number: int) -> tuple[Event, str | None]:
+            if group and group.blocked:
+                return await self._append("model.skipped", key, {}), None
+            await self._reserve(intent["ceiling_usd"])
+            await self._append("model.requested", key, {"attempt": number, **intent})
+            result, latency_ms = await _timed(self._clients.call_model(key, intent))
+            type, data = model_outcome(result, latency_ms, model, self._clients.keys)
+            if self._mixes("model.responded", data) and type != "model.failed":
+                type, data = "model.failed", {**data, "error": OTHER_WORLD, "transient": False}
+                data.pop("cause", None)
+            self._settled.set()
+            event = await self._append(type, key, {"attempt": number, **data})
+            if type == "model.failed" and not data["transient"]:
+                self._stop("service", f"the provider refused {key}: {data['error']}")
+            return event, data.get("error")
+
+        return await self._persist(key, attempt, attempts)
+
+    async def _call_service(
+        self,
+        key: str,
+        intent: dict[str, Any],
+        service: Service,
+        settles: Callable[[Event], bool],
+        attempts: int,
+    ) -> Event:
+        address = plain_address(self._clients.service_address(service))
+
+        async def attempt(number: int) -> tuple[Event, str | None]:
+            if self._state.simulated and not is_loopback(address):
+                self._stop("service", f"this ledger is simulated, so nothing is sent to {address}")
+            await self._append("http.requested", key, {"attempt": number, "address": address, **intent})
+            result, latency_ms = await _timed(self._clients.call_service(service, intent))
+            if isinstance(result, Received):
+                data = outcome_fields(result, latency_ms, self._clients.keys)
+                type, problem = "http.responded", f"HTTP {result.status} from {address}"
+                if data["simulated"] and self._mixes(type, data):
+                    data = {"error": OTHER_WORLD, "sent": False, "latency_ms": latency_ms}
+                    type, problem = "http.failed", OTHER_WORLD
+            else:
+                type, problem = "http.failed", without_keys(result.error, self._clients.keys)
+                data = {"error": problem, "sent": result.sent, "latency_ms": latency_ms}
+            event = await self._append(type, key, {"attempt": number, **data})
+            if problem == OTHER_WORLD or data.get("status") in service.stop_statuses:
+                self._stop("service", f"the service refused {key}: {problem}")
+            return event, None if settles(event) else problem
+
+        return await self._persist(key, attempt, attempts)
+
+    async def _persist(
+        self, key: str, attempt: Callable[[int], Awaitable[tuple[Event, str | None]]], made: int
+    ) -> Event:
+        """Repeat `attempt`, with bounded back-off, while it names a transient problem."""
+
+        async def attempts() -> Event:
+            operations, tries = self._plan.operations, 0
+            async with self._slots:
+                while not self._halted.is_set():
+                    tries += 1
+                    event, problem = await attempt(made + tries)
+                    if problem is None:
+                        return event
+                    if tries > operations.retries:
+                        self._stop("service", f"{key} failed {tries} times in a row, last with: {problem}")
+                    await self._back_off(tries, event.data.get("headers", {}).get("retry-after", ""))
+            raise Halt
+
+        return await self._shielded(attempts())
+
+    async def _shielded(self, call: Coroutine[Any, Any, Event]) -> Event:
+        """A reply is logged even if the study cancels the lane that asked for it."""
+        task = asyncio.create_task(call)
+        self._calls.add(task)
+        task.add_done_callback(self._calls.discard)
+        return await asyncio.shield(task)
+
+    async def _back_off(self, tries: int, retry_after: str) -> None:
+        operations = self._plan.operations
+        seconds = operations.backoff_seconds * 2 ** (tries - 1) * random.uniform(0.75, 1)
+        with suppress(ValueError):
+            seconds = max(seconds, float(retry_after))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._halted.wait(), min(seconds, operations.max_backoff_seconds))
+
+    async def _reserve(self, ceiling_usd: float) -> None:
+        """Return once the caps leave room for an attempt. Calls in flight usually cost less than they could."""
+        spend, operations = self._state.spend, self._state.plan["operations"]
+        while cap := spend.cap_in_the_way(ceiling_usd, operations):
+            if cap == "max_calls" or not spend.in_flight:
+                self._stop(cap, f"the next call could pass the cap operations.{cap} = {operations[cap]}")
+            self._settled.clear()
+            await self._settled.wait()
+            if self._halted.is_set():
+                raise Halt
+
+    def _mixes(self, type: str, outcome: dict[str, Any]) -> bool:
+        return outcome["simulated"] != self._state.from_sandbox.get(type, outcome["simulated"])
+
+    def _stop(self, cause: str, message: str) -> NoReturn:
+        self.halt(cause, message)
+        raise Halt
+
+
+async def _timed(sending: Awaitable[Received | Silence]) -> tuple[Received | Silence, float]:
+    start = perf_counter()
+    return await sending, round((perf_counter() - start) * 1000, 3)

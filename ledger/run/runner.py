@@ -1,0 +1,224 @@
+"""Starting, resuming and stopping a study."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ...schemas.errors import InputError, RunStopped, StudyLedgerError
+from ...schemas.events import Question
+from ...schemas.plan import Plan
+from ..log.reader import last_event
+from ..log.writer import Ledger, Receipt
+from ..sandbox.server import serve
+from .history import History, read_history
+from .lock import sole_runner
+from .plans import check_plan, read_plan
+from .registration import (
+    Entry,
+    changes_on_resume,
+    checked_battery,
+    frozen_battery,
+    registration,
+    with_caps,
+    worst_case_usd,
+)
+from .state import State
+from .study import Study, StudyFile, explain, find_study, load_study_file
+
+_NEXT_STEP = {
+    "limit": "Run it again with a higher --limit, or none, to go on.",
+    "max_calls": "Raise the cap in the plan and run it again with --amend REASON.",
+    "max_usd": "Raise the cap in the plan and run it again with --amend REASON.",
+    "service": "Nothing was dropped for this. Once the cause is gone, type the same command to go on.",
+    "interrupt": "Type the same command to go on.",
+}
+
+
+def run_study(
+    ledger: str | PathLike[str],
+    plan: str | PathLike[str] | Plan | None = None,
+    *,
+    study: str | PathLike[str] | None = None,
+    sandbox: bool = False,
+    limit: int | None = None,
+    amend: str | None = None,
+    register_only: bool = False,
+    say: Callable[[str], None] = lambda _: None,
+    confirm: Callable[[], object] = lambda: None,
+) -> Receipt:
+    """Start a study or resume it, and return the ledger's head. Raises `RunStopped` if it ends unfinished.
+
+    `study` is the file of a user's study. `say` receives notices and progress. `confirm` is called before
+    the first real spending, and raises to prevent it.
+    """
+    path, file = Path(ledger), load_study_file(Path(study)) if study else None
+    with sole_runner(path):
+        history = read_history(path) if path.exists() and path.stat().st_size else History(path)
+        state = history.state
+        definition, chosen, folder = _choose_plan(path, plan, file, state)
+        if state.registration is None:
+            entries = [registration(definition, chosen, simulated=sandbox, file=file)]
+        else:
+            entries = changes_on_resume(definition, chosen, file, state, amend)
+            _check_world(path, state.registration["simulated"], sandbox)
+        if state.stage in ("finished", "stopped"):
+            if any(type == "study.amended" for type, _ in entries):
+                with Ledger(path) as writer:
+                    writer.append_many(entries)
+            say(f"The study is {state.stage}. No call was made.")
+            return _head(path)
+
+        questions = [Question.model_validate(row) for row in state.questions or ()]
+        if not questions:
+            questions = checked_battery(chosen, folder)
+            entries += frozen_battery(questions)
+        if not register_only:
+            _check_ready(chosen, sandbox)
+        say(_cost(chosen, state, sandbox))
+        if not state.counts["rehearsal.passed"] or entries:
+            from .rehearsal import rehearse
+
+            entries.append(rehearse(definition, chosen, questions))
+            say("The rehearsal against the sandbox passed.")
+        if not (sandbox or register_only or state.counts["run.started"]):
+            confirm()
+        with Ledger(path) as writer:
+            _append(writer, state, [*_interrupted(state), *entries])
+            if not register_only:
+                _execute(definition, chosen, questions, history, writer, sandbox, limit, say)
+        return _head(path)
+
+
+def stop_study(ledger: str | PathLike[str], reason: str) -> Receipt:
+    """End a study early and for good, on the record."""
+    path = Path(ledger)
+    if not reason.strip():
+        raise InputError("Give a reason. The disclosure quotes it.")
+    path.stat()
+    with sole_runner(path):
+        state = read_history(path).state
+        if state.stage != "unfinished":
+            raise InputError(f"{path} holds no unfinished study to stop: it is {state.stage}.")
+        with Ledger(path) as writer:
+            _append(
+                writer,
+                state,
+                [
+                    *_interrupted(state),
+                    ("study.stopped", {"reason": reason, "units_ended": state.units_ended}),
+                ],
+            )
+    return _head(path)
+
+
+def _choose_plan(
+    path: Path, given: str | PathLike[str] | Plan | None, file: StudyFile | None, state: State
+) -> tuple[Study, Plan, Path]:
+    """The study, its plan with caps filled in, and the folder that the plan's files are relative to."""
+    if state.stage == "imported" or (state.stage == "unregistered" and state.spend.calls):
+        raise InputError(f"{path} holds imported or recorded data. Run the study in a new ledger.")
+    if given is not None and not isinstance(given, Plan):
+        study, plan = read_plan(Path(given), file)
+        return study, with_caps(plan, state), Path(given).parent
+    values = given.model_dump(mode="json") if given else state.plan or (file and {"study": file.study.name})
+    if not values:
+        raise InputError(
+            f"{path} has no registered plan. Give one with --plan; `studyledger init` writes it."
+        )
+    study = find_study(values["study"], file)
+    return study, with_caps(check_plan(study, values, "The plan"), state), Path()
+
+
+def _check_world(path: Path, simulated: bool, sandbox: bool) -> None:
+    if simulated and not sandbox:
+        raise InputError(
+            f"{path} is simulated, for life. Add --sandbox, or start a new ledger for a real run."
+        )
+    if sandbox and not simulated:
+        raise InputError(
+            f"{path} is real, for life. Leave out --sandbox, or start a new ledger for a simulated run."
+        )
+
+
+def _check_ready(plan: Plan, sandbox: bool) -> None:
+    from .clients import read_key
+
+    plan.check_ready(sandbox)
+    for variable in () if sandbox else ("ANTHROPIC_API_KEY", *plan.key_variables()):
+        read_key(variable)
+
+
+def _cost(plan: Plan, state: State, sandbox: bool) -> str:
+    size, caps = plan.size(), plan.operations
+    text = (
+        f"{plan.study}: {size.units:,} {size.unit}s, {size.calls:,} calls. Worst-case cost ${worst_case_usd(plan):,.2f}, "
+        f"capped at {caps.max_calls:,} attempts and ${caps.max_usd:,.2f}."
+    )
+    if state.spend.calls:
+        text += f" Resuming after {state.spend.calls:,} attempts and ${state.spend.usd:,.4f}."
+    return f"SIMULATED: nothing is spent. {text}" if sandbox else text
+
+
+def _interrupted(state: State) -> list[tuple[str, dict[str, Any], str | None]]:
+    """An outcome for each attempt that an earlier process left without one."""
+    pending = (
+        ("model.interrupted", state.spend.in_flight),
+        ("http.interrupted", sorted(state.http_in_flight)),
+    )
+    return [(type, {"attempt": attempt}, key) for type, attempts in pending for key, attempt in attempts]
+
+
+def _append(
+    writer: Ledger, state: State, entries: Iterable[Entry | tuple[str, dict[str, Any], str | None]]
+) -> None:
+    keyed = [entry if len(entry) == 3 else (*entry, None) for entry in entries]
+    writer.append_many(keyed)
+    for type, data, key in keyed:
+        state.apply(type, key, data)
+
+
+def _execute(
+    study: Study,
+    plan: Plan,
+    questions: list[Question],
+    history: History,
+    writer: Ledger,
+    sandbox: bool,
+    limit: int | None,
+    say: Callable[[str], None],
+) -> None:
+    from .clients import Clients
+    from .live import LiveRun
+    from .supervise import Progress, supervise
+
+    with ExitStack() as stack:
+        address = stack.enter_context(serve(*study.sandbox(plan, questions))) if sandbox else None
+        clients = Clients(plan.operations, address)
+        _append(writer, history.state, [("run.started", {"address": clients.address, "limit": limit})])
+        # A mended study file must still give every logged step.
+        mended = history.state.study_sha256 != (history.state.registration or {})["study_sha256"]
+        run = LiveRun(plan, history, writer, clients, limit, redo=mended)
+        pause = supervise(run, study, Progress(history.state, say, limit))
+    if pause:
+        head = writer.append("run.paused", {**pause._asdict(), "units_ended": history.state.units_ended})
+    else:
+        head = writer.append("study.finished", {})
+    if isinstance(run.error, StudyLedgerError):
+        raise run.error
+    if pause:
+        cause = f"the study raised {explain(run.error)}" if run.error else pause.message
+        next_step = _NEXT_STEP.get(
+            pause.cause, "Every reply so far is logged. Mend the study, and resume with --amend."
+        )
+        raise RunStopped(f"The run stopped early: {cause}. {next_step}\n{describe_head(head)}") from run.error
+
+
+def describe_head(head: Receipt) -> str:
+    return f"Head: event {head.seq}, {head.hash}"
+
+
+def _head(path: Path) -> Receipt:
+    event = last_event(path)
+    return Receipt(event.seq, event.hash)

@@ -1,0 +1,1 @@
+"""The built-in studies, and the starting point of a user's own."""
