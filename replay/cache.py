@@ -30,7 +30,9 @@ class Unavailable(InputError):
 def private() -> duckdb.DuckDBPyConnection:
     """An empty database that ends with its connection. What does not fit in memory goes to temporary files."""
     spill = Path(gettempdir(), f"studyledger-{uuid.uuid4().hex}")
-    return duckdb.connect(config={**_LOADING, "temp_directory": str(spill)}).execute(packaged_sql("stored.sql"))
+    return duckdb.connect(config={**_LOADING, "temp_directory": str(spill)}).execute(
+        packaged_sql("stored.sql")
+    )
 
 
 def connect(file: Path, *, write: bool = False) -> duckdb.DuckDBPyConnection:
@@ -42,7 +44,9 @@ def connect(file: Path, *, write: bool = False) -> duckdb.DuckDBPyConnection:
             raise Foreign(f"{file} is not a DuckDB database") from error
         if "lock" in str(error) or not isinstance(error, duckdb.IOException):
             raise Unavailable(f"{file} is open elsewhere") from error
-        raise Unavailable(f"{file} cannot be opened ({error})") from error
+        raise Unavailable(
+            f"{file} cannot be opened; if it is a damaged cache, delete it ({error})"
+        ) from error
 
 
 def exists(file: Path) -> bool:
@@ -51,7 +55,10 @@ def exists(file: Path) -> bool:
 
 def trusted_state(db: duckdb.DuckDBPyConnection, file: Path) -> State | None:
     """The file's state, or None if the file must be rebuilt."""
-    tables = {name for (name,) in db.execute("SELECT table_name FROM duckdb_tables() WHERE NOT temporary").fetchall()}
+    tables = {
+        name
+        for (name,) in db.execute("SELECT table_name FROM duckdb_tables() WHERE NOT temporary").fetchall()
+    }
     if "replay_state" not in tables:
         raise Foreign(f"{file} is a database that studyledger did not make")
     if others := sorted(tables - {"events", "replay_state"}):
@@ -97,6 +104,7 @@ def rebuilding(file: Path) -> Generator[tuple[duckdb.DuckDBPyConnection, str]]:
             _remove(partial)
             with writing(partial) as (db, seal):
                 yield db.execute(packaged_sql("stored.sql")), seal
+            _journal(file).unlink(missing_ok=True)
             partial.replace(file)
         finally:
             _remove(partial)

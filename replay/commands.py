@@ -9,7 +9,9 @@ from ..ledger.cli import FILE, ledger_argument, notice, show, study_option
 
 _SIMULATED = "This ledger is simulated: its rows are not evidence about any real model or service."
 
-_db_option = click.option("--db", type=FILE, help="The database file. Default: beside the ledger, as .duckdb.")
+_db_option = click.option(
+    "--db", type=FILE, help="The database file. Default: beside the ledger, as .duckdb."
+)
 _until_option = click.option(
     "--until",
     type=click.IntRange(min=1),

@@ -3,12 +3,12 @@
 -- Anyone may append an event of any type, so no view may trust the shape of `data`. These macros give
 -- NULL for a JSON value of another kind, where a cast would fail, round 7.5 to 8 or read "7" as 7.
 
-CREATE OR REPLACE MACRO as_integer(j) AS CASE WHEN json_type(j) IN ('UBIGINT', 'BIGINT') THEN TRY_CAST(j AS BIGINT) END;
-CREATE OR REPLACE MACRO as_number(j) AS
+CREATE MACRO as_integer(j) AS CASE WHEN json_type(j) IN ('UBIGINT', 'BIGINT') THEN TRY_CAST(j AS BIGINT) END;
+CREATE MACRO as_number(j) AS
     CASE WHEN json_type(j) IN ('UBIGINT', 'BIGINT', 'DOUBLE') THEN TRY_CAST(j AS DOUBLE) END;
-CREATE OR REPLACE MACRO as_text(j) AS CASE WHEN json_type(j) = 'VARCHAR' THEN json_extract_string(j, '$') END;
-CREATE OR REPLACE MACRO as_boolean(j) AS CASE WHEN json_type(j) = 'BOOLEAN' THEN TRY_CAST(j AS BOOLEAN) END;
-CREATE OR REPLACE MACRO as_list(j) AS CASE WHEN json_type(j) = 'ARRAY' THEN json_extract(j, '$[*]') END;
+CREATE MACRO as_text(j) AS CASE WHEN json_type(j) = 'VARCHAR' THEN json_extract_string(j, '$') END;
+CREATE MACRO as_boolean(j) AS CASE WHEN json_type(j) = 'BOOLEAN' THEN TRY_CAST(j AS BOOLEAN) END;
+CREATE MACRO as_list(j) AS CASE WHEN json_type(j) = 'ARRAY' THEN json_extract(j, '$[*]') END;
 
 
 CREATE VIEW registration AS
@@ -64,7 +64,8 @@ SELECT
     seq
 FROM events
 WHERE type IN ('unit.started', 'unit.finished', 'unit.dropped') AND as_text(data -> 'unit') IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY as_text(data -> 'unit') ORDER BY type = 'unit.started', seq) = 1;
+QUALIFY row_number() OVER (PARTITION BY as_text(data -> 'unit') ORDER BY type = 'unit.started', seq) = 1
+ORDER BY seq;
 
 COMMENT ON VIEW units IS 'A unit of work that was started: a question, a licence, a trial.';
 COMMENT ON COLUMN units.unit IS 'The unit''s name.';
@@ -120,7 +121,8 @@ SELECT
     requests.data -> 'request' AS request,
     results.* EXCLUDE (key, attempt, outcome),
     requests.seq
-FROM requests LEFT JOIN results USING (key, attempt);
+FROM requests LEFT JOIN results USING (key, attempt)
+ORDER BY requests.seq;
 
 COMMENT ON VIEW model_calls IS 'One attempt at a model call. A retry is a row of its own.';
 COMMENT ON COLUMN model_calls.key IS 'The call. Its attempts share this.';

@@ -132,6 +132,8 @@ class _Job:
         state = load(db, self.ledger, start, end)
         wanted_views = views.fingerprint(db, self.own)
         if state.views != wanted_views:
+            if state.views:
+                views.drop(db)
             views.define(db, self.own)
         state = replace(state, views=wanted_views)
         write_state(db, state)

@@ -84,7 +84,9 @@ def as_table(columns: Sequence[str], rows: Rows) -> Iterator[str]:
     numeric = [any(type(row[i]) in (int, float, Decimal) for row in shown) for i in range(len(columns))]
     for row in [cells[0], ["-" * width for width in widths], *cells[1:]]:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = [gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True)]
+        padded = [
+            gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True)
+        ]
         yield "  ".join(padded).rstrip() + "\n"
     if len(shown) > TABLE_ROWS:
         yield f"(only the first {TABLE_ROWS} rows; --format csv, json or parquet gives them all)\n"

@@ -16,11 +16,7 @@ def frame(
     db: duckdb.DuckDBPyConnection, sql: str, params: Sequence[Any] | Mapping[str, Any] | None = None
 ) -> pl.DataFrame:
     """The result of a query. Values belong in `params`, for the `?` or `$name` in `sql`."""
-    return to_frame(db.sql(sql, params=params))
-
-
-def to_frame(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
-    return pl.DataFrame(result)
+    return pl.DataFrame(db.sql(sql, params=params))
 
 
 def write_table(frame: pl.DataFrame, target: Path | str | IO[bytes], format: str) -> None:

@@ -1,7 +1,11 @@
 """A user's query, from its text to its output."""
 
+import shutil
 from collections.abc import Iterator
-from typing import IO, Any
+from itertools import chain, count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import duckdb
 
@@ -24,45 +28,62 @@ GROUP BY ALL ORDER BY name
 
 
 def write_result(db: duckdb.DuckDBPyConnection, query: str, format: str, target: IO[bytes]) -> None:
-    """Run `query` and write the result of its last statement, if it has one."""
+    """Run `query` and write the result of its last statement."""
     try:
         query.encode()
-        result: duckdb.DuckDBPyRelation | None = db.sql(query)
-        if result is None:  # pyright: ignore[reportUnnecessaryComparison]
-            return
-        result = result.select("*")  # This numbers repeated names, so that no column hides another.
+        if not db.extract_statements(query):
+            raise InputError("The query is empty. Leave it out to list the tables.")
         if format == "parquet":
-            from .frames import to_frame, write_table
-
-            write_table(to_frame(result), target, format)
+            _write_parquet(db, query, target)
         else:
-            target.writelines(piece.encode() for piece in _as_text(result, format))
+            target.writelines(piece.encode() for piece in _as_text(db.execute(query), format))
     except UnicodeError as error:
         raise InputError(f"The query is not UTF-8 text: {error}") from error
     except duckdb.Error as error:
         raise InputError(f"{error}{_advice(db, error)}") from error
 
 
-def _as_text(result: duckdb.DuckDBPyRelation, format: str) -> Iterator[str]:
-    first = result.fetchmany(1)  # Most faults show here, before any output.
-
-    def rows() -> Iterator[tuple[Any, ...]]:
-        batch = first
-        while batch:
-            yield from batch
-            batch = result.fetchmany(256)
-
+def _as_text(result: duckdb.DuckDBPyConnection, format: str) -> Iterator[str]:
+    columns: list[str] = []
+    for name, *_ in result.description:
+        # A repeated name is numbered, so that no column hides another in a JSON object.
+        spellings = chain([name], (f"{name}_{number}" for number in count(1)))
+        columns.append(next(spelling for spelling in spellings if spelling not in columns))
+    nested = [
+        name for name, about in zip(columns, result.description, strict=True) if str(about[1]) == "JSON"
+    ]
+    first = result.fetchmany(256)  # Most faults show here, before any output.
+    rows = chain(first, chain.from_iterable(iter(lambda: result.fetchmany(256), [])))
     if format == "json":
-        nested = [name for name, kind in zip(result.columns, result.types, strict=True) if str(kind) == "JSON"]
-        return as_json(result.columns, rows(), nested=nested)
-    return (as_csv if format == "csv" else as_table)(result.columns, rows())
+        return as_json(columns, rows, nested=nested)
+    return (as_csv if format == "csv" else as_table)(columns, rows)
+
+
+def _write_parquet(db: duckdb.DuckDBPyConnection, query: str, target: IO[bytes]) -> None:
+    result = db.sql(query)
+    if result is None:  # pyright: ignore[reportUnnecessaryComparison]
+        raise InputError("The query gives no table to write as Parquet. End it with a SELECT.")
+    # DuckDB would write a HUGEINT, which sum() gives, as a DOUBLE.
+    exact = [
+        f"#{number}{'::DECIMAL(38, 0)' if str(kind) == 'HUGEINT' else ''} AS {views.quoted(name)}"
+        for number, (name, kind) in enumerate(zip(result.columns, result.types, strict=True), 1)
+    ]
+    with TemporaryDirectory(prefix="studyledger-") as folder:
+        file = Path(folder, "result.parquet")
+        result.select(", ".join(exact)).write_parquet(str(file))
+        with file.open("rb") as written:
+            shutil.copyfileobj(written, target)
 
 
 def _advice(db: duckdb.DuckDBPyConnection, error: duckdb.Error) -> str:
     if "read-only" in str(error):
-        return "\nThe tables come from the ledger and cannot be changed. CREATE TEMP TABLE and COPY … TO work."
+        return (
+            "\nThe tables come from the ledger and cannot be changed. CREATE TEMP TABLE and COPY … TO work."
+        )
     if not isinstance(error, duckdb.CatalogException) or "Table with name" not in str(error):
         return ""
     names = ", ".join(name for name, _ in db.execute(RELATIONS).fetchall())
-    own = " For the tables of this ledger's own study, name its file with --study." * views.needs_study_file(db)
+    own = " For the tables of this ledger's own study, name its file with --study." * views.needs_study_file(
+        db
+    )
     return f"\nThe tables are: {names}.{own}"

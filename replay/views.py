@@ -1,6 +1,7 @@
 """The views that a ledger gets: the core ones, and those of its study."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +17,16 @@ SELECT data ->> '$.plan.study', data ->> 'study_sha256' FROM events
 WHERE type IN ('study.registered', 'study.amended') ORDER BY seq
 """
 _DEFINED = """
-SELECT 'VIEW', view_name FROM duckdb_views() WHERE database_name = current_database() AND NOT internal
+SELECT 'VIEW', view_name FROM duckdb_views() WHERE NOT internal
+UNION
+SELECT if(function_type = 'macro', 'MACRO', 'MACRO TABLE'), function_name FROM duckdb_functions()
+WHERE NOT internal AND function_type IN ('macro', 'table_macro')
 """
+# Anything else would store rows that go stale, or change the events.
+_DEFINITION = re.compile(
+    r"(\s|--[^\n]*|/\*.*?\*/)*+(CREATE\s+(OR\s+REPLACE\s+)?(VIEW|MACRO|FUNCTION)|COMMENT\s+ON)\b",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def packaged_sql(name: str) -> str:
@@ -59,16 +68,24 @@ def fingerprint(db: duckdb.DuckDBPyConnection, own: OwnStudy | None) -> str:
     return hashlib.sha256((packaged_sql("core.sql") + _study_sql(db, own)).encode()).hexdigest()
 
 
+def drop(db: duckdb.DuckDBPyConnection) -> None:
+    for kind, name in db.execute(_DEFINED).fetchall():
+        db.execute(f"DROP {kind} {quoted(name)}")
+
+
 def define(db: duckdb.DuckDBPyConnection, own: OwnStudy | None) -> None:
-    """Replace all views."""
-    for _, name in db.execute(_DEFINED).fetchall():
-        db.execute(f"DROP VIEW {quoted(name)}")
     db.execute(packaged_sql("core.sql"))
     if not own:
         db.execute(_study_sql(db, None))
         return
     try:
-        db.execute(own.tables)
+        for statement in db.extract_statements(own.tables):
+            if not _DEFINITION.match(statement.query):
+                raise InputError(
+                    f"{own.path}: TABLES may hold only CREATE VIEW, CREATE MACRO and COMMENT ON, so that "
+                    f"its rows follow the ledger. Rewrite this: {statement.query.strip():.80}"
+                )
+            db.execute(statement)
     except duckdb.Error as error:
         raise InputError(f"{own.path}: the SQL in TABLES failed. {error}") from error
 

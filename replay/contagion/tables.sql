@@ -16,7 +16,8 @@ FROM (
     FROM events WHERE type = 'answer.recorded'
 )
 WHERE task_id IS NOT NULL AND generation IS NOT NULL AND agent IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY task_id, generation, agent ORDER BY seq) = 1;
+QUALIFY row_number() OVER (PARTITION BY task_id, generation, agent ORDER BY seq) = 1
+ORDER BY seq;
 
 COMMENT ON VIEW answers IS 'One agent in one generation, also of a question that was dropped or is under way.';
 COMMENT ON COLUMN answers.task_id IS 'The question.';
@@ -41,7 +42,8 @@ SELECT * FROM (
     FROM events WHERE type = 'exposure.drawn'
 )
 WHERE task_id IS NOT NULL AND generation IS NOT NULL AND agent IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY task_id, generation, agent ORDER BY seq) = 1;
+QUALIFY row_number() OVER (PARTITION BY task_id, generation, agent ORDER BY seq) = 1
+ORDER BY seq;
 
 COMMENT ON VIEW exposures IS 'One draw: whose answers an agent was shown.';
 COMMENT ON COLUMN exposures.task_id IS 'The question.';
@@ -53,7 +55,7 @@ COMMENT ON COLUMN exposures.seq IS 'The exposure.drawn event.';
 
 -- In floating point the mean of three 0.95s is not that of seven, and a sum depends on its order. So the
 -- decimal digits are summed as whole numbers of 1e-30, and only the quotient becomes a DOUBLE.
-CREATE OR REPLACE MACRO exact_mean(share) AS (
+CREATE MACRO exact_mean(share) AS (
     (sum(replace(share::VARCHAR::DECIMAL(38, 30)::VARCHAR, '.', '')::HUGEINT) // nullif(count(share), 0))::VARCHAR
     || 'e-30'
 )::DOUBLE;
