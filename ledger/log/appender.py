@@ -14,12 +14,14 @@ from .format import (
     LINE_LIMIT,
     MAX_EVENT_BYTES,
     START,
+    TOO_LONG,
     BrokenLedger,
     Position,
     chain,
     encode,
     flaw,
     link,
+    stated_hash,
 )
 from .reader import lines_backwards, without_end
 
@@ -82,65 +84,74 @@ class Appender:
                 return
         raise WriteFailed(f"{self.path} was deleted, moved or replaced under its writer; open it again")
 
-    def _write(self, fd: int, bodies: list[bytes]) -> list[bytes]:
+    def _write(self, fd: int, bodies: list[bytes], over: bytes = b"") -> list[bytes]:
         end = self._end
         lines, hashes = chain(bodies, end)
+        self._put(fd, lines, end.offset, over)
+        end = Position(end.offset + len(lines), end.seq + len(hashes), hashes[-1].decode())
+        self._end, self._mark = end, lines[-_MARK_BYTES:]
+        return hashes
+
+    def _put(self, fd: int, data: bytes, offset: int, over: bytes = b"") -> None:
+        """Make `data` durable at `offset`, where the file holds `over` up to its end."""
         try:
-            disk.write(fd, lines, end.offset)
+            disk.write(fd, data, offset)
             disk.sync(fd)
             self._require_in_place()
         except OSError:
             # After a failed sync the cache can show bytes that the disk lacks. Nobody may build on them.
             with suppress(OSError):
-                disk.truncate(fd, end.offset)
+                disk.truncate(fd, offset + len(over))
+                disk.write(fd, over, offset)
             raise
-        end = Position(end.offset + len(lines), end.seq + len(hashes), hashes[-1].decode())
-        self._end, self._mark = end, lines[-_MARK_BYTES:]
-        return hashes
 
     def _find_end(self, fd: int) -> None:
         """Read the head from the end of the file, and deal with whatever follows the last line end."""
         end, tail = self._last_whole_line()
         line = without_end(tail if end.seq else tail.removeprefix(BOM_UTF8))
-        if not tail.strip(BLANK):
+        torn = b""
+        if end.seq and not tail.strip(BLANK):
             if tail:
                 disk.truncate(fd, end.offset)
-        elif flaw(line, end) is None:
-            disk.write(fd, b"\n", end.offset + len(tail))
-            disk.sync(fd)
-            end = Position(end.offset + len(tail) + 1, end.seq + 1, line[-66:-2].decode())
+        elif (problem := flaw(line, end)) is None:
+            self._put(fd, b"\n", end.offset + len(tail))
+            end = Position(end.offset + len(tail) + 1, end.seq + 1, stated_hash(line))
         elif end.seq and b"\n" not in tail and len(line) <= MAX_EVENT_BYTES:
-            end = self._set_aside(fd, end, tail)
+            torn = tail
         else:
-            raise self._damaged(flaw(line, end))
+            raise self._damaged(problem)
         self._end, self._mark = end, os.pread(fd, _MARK_BYTES, end.offset - _MARK_BYTES)
+        if torn:
+            self._set_aside(fd, torn)
 
     def _last_whole_line(self) -> tuple[Position, bytes]:
         """The position after the last line that has its line end and is not blank, and what follows it."""
         lines = lines_backwards(self._file)
-        after: list[bytes] = []
+        following: list[bytes] = []
         for offset, raw in lines:
+            if len(raw) > LINE_LIMIT:
+                raise self._damaged(TOO_LONG)
             if raw.endswith(b"\n") and raw.strip(BLANK):
-                before = START
-                if offset and (found := link(without_end(next(lines, (0, b""))[1]).removeprefix(BOM_UTF8))):
+                line, before = without_end(raw if offset else raw.removeprefix(BOM_UTF8)), START
+                if offset:
+                    found = link(without_end(next(lines)[1]).removeprefix(BOM_UTF8))
+                    if found is None:
+                        raise self._damaged("it does not follow an event")
                     before = Position(offset, found.seq, found.hash)
-                elif offset:
-                    raise self._damaged("the line before it is not an event")
-                line = without_end(raw if offset else raw.removeprefix(BOM_UTF8))
                 if problem := flaw(line, before):
                     raise self._damaged(problem)
-                end = Position(offset + len(raw), before.seq + 1, line[-66:-2].decode())
-                return end, b"".join(reversed(after))
-            after.append(raw)
-        return START, b"".join(reversed(after))
+                end = Position(offset + len(raw), before.seq + 1, stated_hash(line))
+                return end, b"".join(reversed(following))
+            following.append(raw)
+        return START, b"".join(reversed(following))
 
-    def _damaged(self, problem: str | None) -> BrokenLedger:
+    def _damaged(self, problem: str) -> BrokenLedger:
         return BrokenLedger(
             f"{self.path} was left untouched, because its last line is bad: {problem}. `studyledger verify` "
             "names the first bad line, and `studyledger recover` copies those before it into a new ledger."
         )
 
-    def _set_aside(self, fd: int, end: Position, torn: bytes) -> Position:
+    def _set_aside(self, fd: int, torn: bytes) -> None:
         """Save a torn tail, then write the event that says so over it.
 
         Cutting the tail first would let a second crash hide that there ever was one. This way, any
@@ -148,15 +159,12 @@ class Appender:
         """
         digest = sha256(torn).hexdigest()
         stem = os.fsencode(self._real.name)[:200].decode(errors="ignore")
-        saved = self._real.with_name(f"{stem}.torn-{end.seq + 1}-{digest[:12]}")
+        saved = self._real.with_name(f"{stem}.torn-{self._end.seq + 1}-{digest[:12]}")
         try:
             disk.publish(saved, [torn], mode=self._identity.st_mode & 0o666)
         except FileExistsError:  # the name holds the digest, so an earlier attempt saved these bytes
             disk.sync_name(saved)
         data = {"bytes": len(torn), "sha256": digest, "saved_as": saved.name}
-        line, [head] = chain([encode("ledger.tail_recovered", data)], end)
-        disk.write(fd, line, end.offset)
+        self._write(fd, [encode("ledger.tail_recovered", data)], over=torn)
+        disk.truncate(fd, self._end.offset)
         disk.sync(fd)
-        disk.truncate(fd, end.offset + len(line))
-        disk.sync(fd)
-        return Position(end.offset + len(line), end.seq + 1, head.decode())

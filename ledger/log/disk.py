@@ -18,7 +18,7 @@ class Busy(InputError):
 
 def write(fd: int, data: bytes, offset: int) -> None:
     """Write all of `data`, also across short writes. Not synced."""
-    done = os.pwrite(fd, data, offset)
+    done = os.pwrite(fd, data, offset) if data else 0
     while done < len(data):
         done += os.pwrite(fd, memoryview(data)[done:], offset + done)
 
@@ -155,7 +155,8 @@ def exclusive(path: Path) -> Generator[None]:
 
 def is_held(path: Path) -> bool:
     """Whether someone is inside exclusive(path)."""
-    with suppress(FileNotFoundError), open(path, "rb") as file:
-        with between_appends(file.fileno(), path, seconds=0) as free:
+    try:
+        with open(path, "rb") as file, between_appends(file.fileno(), path, seconds=0) as free:
             return not free
-    return False
+    except FileNotFoundError:
+        return False

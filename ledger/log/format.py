@@ -123,6 +123,17 @@ def link(line: bytes) -> Link | None:
     return Link(int(start[1]), end[1].decode(), end[2].decode()) if start and end else None
 
 
+def stated_hash(line: bytes) -> str:
+    """The `hash` field of a line that has passed flaw()."""
+    return line[-66:-2].decode()
+
+
+def is_intact(line: bytes) -> bool:
+    """Whether a line is sound in itself, whatever comes before it."""
+    found = link(line)
+    return found is not None and flaw(line, Position(0, found.seq - 1, found.prev)) is None
+
+
 def flaw(line: bytes, after: Position) -> str | None:
     """Why `line` cannot be the line after a position, or None if it can."""
     if len(line) > MAX_EVENT_BYTES:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...schemas.errors import InputError
-from .format import BLANK, LINE_LIMIT, START, BrokenLedger, Event, Position, link, parse
+from .format import BLANK, LINE_LIMIT, START, BrokenLedger, Event, Position, is_intact, parse
 from .scan import BUFFER_BYTES
 
 __all__ = ["START", "Position", "parse"]
@@ -99,7 +99,7 @@ def events_backwards(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     """The end offset and the bytes of each line, last first, without blank lines or an unfinished one."""
     for offset, raw in lines_backwards(file):
         line = without_end(raw if offset else raw.removeprefix(BOM_UTF8))
-        if line.strip(BLANK) and (raw.endswith(b"\n") or link(line) or len(raw) > LINE_LIMIT):
+        if line.strip(BLANK) and (raw.endswith(b"\n") or is_intact(line) or len(raw) > LINE_LIMIT):
             yield offset + len(raw), line
 
 

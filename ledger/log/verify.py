@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from . import disk
 from . import scan as scanner
-from .format import BLANK, LINE_LIMIT, MAX_EVENT_BYTES, START, BrokenLedger, Position, flaw, link
+from .format import BLANK, LINE_LIMIT, MAX_EVENT_BYTES, START, BrokenLedger, Position, flaw, link, stated_hash
 from .reader import StrPath, open_ledger, seek_line, without_end
 
 __all__ = ["START", "BrokenLedger", "Position", "Verification", "verify"]
@@ -54,7 +54,8 @@ def verify(path: StrPath, *, start: Position = START, until: int | None = None) 
     path = Path(path)
     with open_ledger(path) as file:
         if start.seq and not _is_at(file, start):
-            return _result(path, START, f"line {start.seq} is not where it was: the file was cut or replaced")
+            moved = _result(path, START, "it is no longer where it was: the file was cut or replaced")
+            return moved._replace(first_bad_line=start.seq)
         last_seq = sys.maxsize if until is None else until
         end = _scan_in_parallel(path, file, start, last_seq)
         result = _walk(path, file, end, last_seq)
@@ -88,14 +89,14 @@ def _walk(path: Path, file: BinaryIO, end: Position, last_seq: int) -> Verificat
     while (end := _scan(file, end, last_seq)).seq < last_seq:
         offset = seek_line(file, end.offset)
         raw = file.readline(LINE_LIMIT)
-        if not raw.strip(BLANK) and _blank_to_the_end(file):
+        if not raw or (not raw.strip(BLANK) and _blank_to_the_end(file)):
             return _result(path, end, None if end.seq else "the file is empty, so it is not a ledger")
         line = without_end(raw)
         if problem := flaw(line, end):
             if end.seq and not raw.endswith(b"\n") and len(line) <= MAX_EVENT_BYTES:
                 return _result(path, end, f"it is unfinished: {len(raw):,} bytes with no line end", len(raw))
             return _result(path, end, problem)
-        end = Position(offset + len(raw), end.seq + 1, line[-66:-2].decode())
+        end = Position(offset + len(raw), end.seq + 1, stated_hash(line))
         if not raw.endswith(b"\n") and seek_line(file, end.offset) == end.offset and not file.read(1):
             break
     return _result(path, end)

@@ -1,0 +1,105 @@
+"""Appending the JSON objects that arrive on a file descriptor, as `studyledger append` does."""
+
+import os
+import re
+import select
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from ...schemas.errors import InputError
+from .format import MAX_EVENT_BYTES, TOO_LONG, read_exact
+from .reader import StrPath
+from .writer import Ledger, Receipt, encode_new
+
+PAUSE_SECONDS = 0.1
+BATCH_BYTES = 2**26
+
+_TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+
+
+def feed(path: StrPath, type: str, key: str | None, fd: int) -> tuple[int, Receipt | None]:
+    """Append one event per object, and return their number and the last receipt.
+
+    What arrives without a pause is one batch, up to BATCH_BYTES. So a file is taken or refused as a
+    whole, and the events of a slow producer are on disk while it is still at work.
+    """
+    encode_new(type, {}, key)
+    count, receipt, ledger = 0, None, None
+    with ExitStack() as stack:
+        try:
+            for bodies in _batches(type, key, fd):
+                ledger = ledger or stack.enter_context(Ledger(path))
+                receipt = ledger.append_encoded(bodies)
+                count += len(bodies)
+        except ValueError as error:
+            done = f"Only the first {count:,} objects were" if count else "Nothing was"
+            raise InputError(f"standard input, {error}. {done} appended.") from None
+    if ledger is None:
+        Ledger(path).close()
+    return count, receipt
+
+
+def _batches(type: str, key: str | None, fd: int) -> Iterator[list[bytes]]:
+    bodies: list[bytes] = []
+    size = 0
+    for found in _objects(_lines(fd)):
+        if found:
+            number, raw = found
+            try:
+                bodies.append(encode_new(type, read_exact(raw), key))
+            except (ValueError, InputError) as error:
+                raise ValueError(f"line {number}: {_cause(raw, error)}") from None
+            size += len(raw)
+        if bodies and (found is None or size >= BATCH_BYTES):
+            yield bodies
+            bodies, size = [], 0
+    if bodies:
+        yield bodies
+
+
+def _cause(raw: bytes, error: Exception) -> str:
+    if raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return "the input is UTF-16; convert it to UTF-8"
+    if raw.lstrip().startswith(b"["):
+        return "expected one object after another, not a list; `jq -c '.[]'` unpacks a list"
+    return str(error)
+
+
+def _objects(lines: Iterator[bytes | None]) -> Iterator[tuple[int, bytes] | None]:
+    """The first line's number and the bytes of each value, which may span lines. None marks a pause."""
+    raw, number, first, depth = bytearray(), 0, 0, 0
+    for line in lines:
+        if line is None:
+            yield None
+            continue
+        number += 1
+        line = line.removeprefix(BOM_UTF8)
+        if not raw and not line.strip():
+            continue
+        first = first if raw else number
+        raw += line + b"\n"
+        bare = _TEXT.sub(b"", line)
+        depth += bare.count(b"{") + bare.count(b"[") - bare.count(b"}") - bare.count(b"]")
+        if len(raw) > MAX_EVENT_BYTES:
+            raise ValueError(f"line {first}: {TOO_LONG}")
+        if depth <= 0:
+            yield first, bytes(raw[:-1])
+            raw, depth = bytearray(), 0
+    if raw:
+        yield first, bytes(raw)
+
+
+def _lines(fd: int) -> Iterator[bytes | None]:
+    """Each line, or the start of one that is past the limit; and None whenever the input pauses."""
+    pending = bytearray()
+    while block := os.read(fd, 2**20):
+        pending += block
+        if b"\n" in block:
+            *lines, pending = pending.split(b"\n")
+            yield from map(bytes, lines)
+        if len(pending) > MAX_EVENT_BYTES:
+            break
+        if not select.select([fd], [], [], PAUSE_SECONDS)[0]:
+            yield None
+    yield bytes(pending)
