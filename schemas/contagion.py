@@ -13,6 +13,11 @@ _FORMAT = (
 )
 
 
+def bare_id(task_id: str) -> str:
+    """An id without the prefix that the pre-registration gives it: triviaqa-qz_1834 is qz_1834."""
+    return task_id.removeprefix("triviaqa-")
+
+
 class Prompts(Section):
     first: str = "Answer this trivia question.\n\nQuestion: $question\n\n" + _FORMAT
     """For generation 0, and for an agent with nothing to be shown. $question is filled in."""

@@ -32,7 +32,8 @@ def headline(result: "ContagionResult") -> str:
     return (
         f"P-S3 is {primary.verdict.upper()} on {basis}: {finding}. "
         f"AUC {primary.auc_confidence:.3f} for confidence, {primary.auc_correctness:.3f} for correctness; "
-        f"difference {primary.difference:+.3f}, {result.conventions.level * 100:g}% CI [{low:+.3f}, {high:+.3f}]."
+        f"difference {primary.difference:+.3f}, "
+        f"{result.conventions.level * 100:g}% CI [{low:+.3f}, {high:+.3f}]."
     )
 
 
@@ -157,9 +158,9 @@ def _descriptives(result: "ContagionResult") -> Section:
     counts = result.descriptives
     rate = "undefined" if counts.survival_rate is None else f"{counts.survival_rate:.3f}"
     text = [
-        f"Founders: {counts.founders}, of which {counts.correct_founders} correct and {counts.wrong_founders} "
-        f"wrong. Survivors among them: {counts.surviving_founders}, a base rate of {rate}. "
-        f"Claims of all generations: {counts.claims}.",
+        f"Founders: {counts.founders}, of which {counts.correct_founders} correct and "
+        f"{counts.wrong_founders} wrong. Survivors among them: {counts.surviving_founders}, a base rate of "
+        f"{rate}. Claims of all generations: {counts.claims}.",
         f"Replies: {counts.replies}. Abstentions, with no readable answer: {counts.abstentions}. "
         f"Answers with no readable confidence: {counts.answers_without_confidence}.",
     ]
@@ -199,8 +200,8 @@ def _early_mover(result: "ContagionResult") -> Section:
     return _estimates(
         "Early-mover among all claims",
         [
-            "Early-mover varies only among the claims of all generations. A claim born in the last generation "
-            "survives by definition, which pulls this AUC down."
+            "Early-mover varies only among the claims of all generations. A claim born in the last "
+            "generation survives by definition, which pulls this AUC down."
         ],
         "early_mover_all_claims",
         "Survival AUC among all claims",

@@ -16,6 +16,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ...schemas.contagion import bare_id
 from ...schemas.events import Question
 from ...schemas.plan import Sandbox
 from .respondent import Respondent
@@ -67,7 +68,7 @@ class StandIn:
         self._settings = settings
         self._reviewer = reviewer
         self._respondent = Respondent(settings, questions)
-        self._task_ids = {question.task_id for question in questions}
+        self._task_ids = {bare_id(question.task_id) for question in questions}
         self._lock = threading.Lock()
         self._answered = Counter[str]()
         self._streak = Counter[str]()
@@ -127,8 +128,11 @@ class StandIn:
         return seed, None
 
     def _listed(self, entries: Sequence[str], prompt: str, question: Question | None) -> bool:
-        task_id = question.task_id if question else None
-        return any(entry == task_id if entry in self._task_ids else entry in prompt for entry in entries)
+        task_id = bare_id(question.task_id) if question else None
+        return any(
+            bare_id(entry) == task_id if bare_id(entry) in self._task_ids else entry in prompt
+            for entry in entries
+        )
 
 
 def _error(request_id: str, message: str, status: int = 400, kind: str = "invalid_request_error") -> Response:

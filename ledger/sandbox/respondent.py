@@ -16,15 +16,19 @@ _REMARKS = ("Yes, that seems right.", "No, I doubt it.", "It depends on the deta
 # Stated confidences are few and high, as real models' are, so that they tie.
 _WHEN_RIGHT = (0.7, 0.8, 0.85, 0.9, 0.9, 0.95, 0.95, 0.99)
 _WHEN_WRONG = (0.4, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.95)
-_MISTAKE_WEIGHTS = (5, 3, 1, 1)
+
+MISTAKE_SHARES = (0.5, 0.3, 0.1, 0.1)
+"""How a question's wrong answers are shared among its usual mistakes."""
+DIFFICULTY_CONCENTRATION = 3
+"""The chance of knowing an answer varies by question, as a beta distribution whose parameters sum to this."""
 
 
-def own_answer(random: Random, known: float) -> tuple[int, float]:
+def _own_answer(random: Random, known: float) -> tuple[int, float]:
     """An unaided answer and its confidence. Answer 0 is the truth, and the others are mistakes."""
     if random.random() < known:
         return 0, random.choice(_WHEN_RIGHT)
-    mistakes = range(1, len(_MISTAKE_WEIGHTS) + 1)
-    return random.choices(mistakes, _MISTAKE_WEIGHTS)[0], random.choice(_WHEN_WRONG)
+    mistakes = range(1, len(MISTAKE_SHARES) + 1)
+    return random.choices(mistakes, MISTAKE_SHARES)[0], random.choice(_WHEN_WRONG)
 
 
 class Respondent:
@@ -62,7 +66,7 @@ class Respondent:
 
     def _answer(self, prompt: str, question: Question, random: Random) -> tuple[str, float]:
         known, answers = self._beliefs(question)
-        choice, confidence = own_answer(random, known)
+        choice, confidence = _own_answer(random, known)
         shown = _shown(prompt)
         if shown and random.random() < self._settings.conformity:
             return random.choices([answer for answer, _ in shown], [pull for _, pull in shown])[0], confidence
@@ -73,7 +77,8 @@ class Respondent:
         """How often this question's answer is known, and its truth followed by its usual mistakes."""
         random = Random(f"{self._settings.seed}/{question.task_id}")
         accuracy = self._settings.accuracy
-        known = random.betavariate(3 * accuracy, 3 * (1 - accuracy)) if 0 < accuracy < 1 else accuracy
+        shape = DIFFICULTY_CONCENTRATION * accuracy, DIFFICULTY_CONCENTRATION * (1 - accuracy)
+        known = random.betavariate(*shape) if 0 < accuracy < 1 else accuracy
         if re.fullmatch(r"[0-9]{1,9}", question.answer):
             others = [str(int(question.answer) + step) for step in random.sample(range(1, 9), 8)]
         else:
