@@ -1,14 +1,21 @@
 """What an analysis returns. `analyse`, the report and a notebook all show a result from its sections."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict
+from duckdb import DuckDBPyConnection
+from pydantic import BaseModel, ConfigDict, InstanceOf, field_serializer
+
+from ..replay.formats import as_json
+from ..replay.frames import frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Drawing
+
+_LONG = 60
 
 
 @dataclass(frozen=True)
@@ -18,7 +25,7 @@ class Table:
     title: str
     frame: pl.DataFrame
     sql: str
-    """The query that gives the table or, if `computed`, the rows that it was computed from."""
+    """The query that gives the table or, if `computed`, the rows behind it. Empty if there is none."""
     computed: bool = False
     long: bool = False
     """Too long for a terminal: `analyse` writes it to a file."""
@@ -35,11 +42,29 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Explorer:
+    """What the report shows in place of a drawing where scripts run."""
+
+    script: str
+    """A JavaScript function of the element to fill and of `data`. It is code: put no model text in it."""
+    data: Any
+    """Anything that JSON holds."""
+    caption: str
+    style: str = ""
+
+
+@dataclass(frozen=True)
 class Figure:
     name: str
     title: str
     caption: str
     drawing: "Drawing"
+    explorer: Explorer | None = None
+
+    def _repr_html_(self) -> str:
+        from .report.markup import notebook_figure
+
+        return notebook_figure(self)
 
 
 class Value(BaseModel):
@@ -71,3 +96,47 @@ class Result(Value):
     @property
     def frames(self) -> dict[str, pl.DataFrame]:
         return {table.name: table.frame for section in self.sections() for table in section.tables}
+
+    def __str__(self) -> str:
+        from .display import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from .report.markup import notebook_result
+
+        return notebook_result(self)
+
+
+class Summary(Result):
+    """A verdict and some tables: all the result that a small study needs. `summary` makes one."""
+
+    verdict: str
+    tables: tuple[InstanceOf[Table], ...] = ()
+
+    @field_serializer("tables")
+    def _rows(self, tables: Sequence[Table]) -> dict[str, Any]:
+        return {
+            table.name: json.loads("".join(as_json(table.frame.columns, table.frame.fill_nan(None).rows())))
+            for table in tables
+        }
+
+    def headline(self) -> str:
+        return self.verdict
+
+    def sections(self) -> Sequence[Section]:
+        return [Section("Tables", tables=self.tables)] if self.tables else []
+
+
+def summary(db: DuckDBPyConnection, verdict: str, /, **tables: str | pl.DataFrame) -> Summary:
+    """A result from a verdict and named tables, each a query or a frame.
+
+    The report shows a query beside its table, so prefer one to a frame.
+    """
+    from .display import heading
+
+    made: list[Table] = []
+    for name, source in tables.items():
+        rows, sql = (frame(db, source), source) if isinstance(source, str) else (pl.DataFrame(source), "")
+        made.append(Table(name, heading(name), rows, sql, computed=not sql, long=rows.height > _LONG))
+    return Summary(verdict=verdict, tables=tuple(made))

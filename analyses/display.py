@@ -1,0 +1,140 @@
+"""Results as plain text, and the spelling of numbers and headings that the report shares."""
+
+import io
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import polars as pl
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from ..ledger.terminal import printable
+from .results import Result, Section
+
+WIDTH = 100
+_NARROWEST_TEXT = 28
+_GAP = 2
+_SPELLINGS = {word.lower(): word for word in ("AUC", "CI", "ID", "MDE", "SD", "SE", "USD")}
+_SYMBOLS = ("df", "n", "p", "t", "z")
+
+
+class Column(NamedTuple):
+    heading: str
+    cells: list[str]
+    numeric: bool
+
+
+def as_text(result: Result) -> str:
+    """Everything but the long tables, which are only named."""
+    blocks = [_wrapped(result.disclosure)] if result.disclosure else []
+    if result.simulated and "SIMULATED" not in result.disclosure:
+        blocks.insert(0, "SIMULATED: these numbers say nothing about any real model or platform.")
+    if not result.sound:
+        alarm = "!! UNSOUND: the audit found a violation. See `studyledger audit`."
+        blocks.insert(0, "\n".join(["!" * WIDTH, alarm, "!" * WIDTH]))
+    blocks.append(_wrapped(result.headline()))
+    for section in result.sections():
+        blocks += _section(section)
+    return "\n\n".join(blocks)
+
+
+def _section(section: Section) -> Iterator[str]:
+    title = _wrapped(section.title + ("" if section.registered else " (NOT REGISTERED)"))
+    yield title + "\n" + "=" * min(WIDTH, cell_len(title))
+    yield from map(_wrapped, section.text)
+    for table in section.tables:
+        if table.long:
+            rows = f"{table.frame.height:,} row{'' if table.frame.height == 1 else 's'}"
+            yield _wrapped(f"{table.title}: the table `{table.name}`, {rows}, is not printed here.")
+        else:
+            yield _wrapped(table.title) + "\n" + table_text(table.frame)
+
+
+def _wrapped(text: str) -> str:
+    return "\n".join(
+        textwrap.fill(printable(line), WIDTH, break_on_hyphens=False) for line in text.split("\n")
+    )
+
+
+def table_text(frame: pl.DataFrame) -> str:
+    """Every row and column. Text wraps in its cell, and columns that do not fit go on below."""
+    if frame.is_empty():
+        return "(no rows)"
+    first, *others = columns(frame)
+    blocks = [[first]]
+    for column in others:
+        if blocks[-1][1:] and sum(_least_width(c) + _GAP for c in [*blocks[-1], column]) > WIDTH:
+            blocks.append([first])
+        blocks[-1].append(column)
+    return "\n\n".join(map(_aligned, blocks))
+
+
+def _least_width(column: Column) -> int:
+    widest = max(map(cell_len, [*column.cells, *column.heading.split()]))
+    return widest if column.numeric else min(widest, _NARROWEST_TEXT)
+
+
+def _aligned(block: Sequence[Column]) -> str:
+    widths = [max(map(cell_len, [column.heading, *column.cells])) for column in block]
+    least = list(map(_least_width, block))
+    for _ in range(sum(widths) + _GAP * len(block) - WIDTH):
+        loosest = max(range(len(block)), key=lambda i: widths[i] - least[i])
+        widths[loosest] -= 1
+    grid = Grid(box=None, padding=(0, _GAP, 0, 0), pad_edge=False)
+    for column, width in zip(block, widths, strict=True):
+        side = "right" if column.numeric else "left"
+        grid.add_column(Text(column.heading), justify=side, width=width, overflow="fold")
+    grid.add_row(*("-" * width for width in widths))
+    for row in zip(*(column.cells for column in block), strict=True):
+        grid.add_row(*map(Text, row))
+    out = io.StringIO()
+    Console(file=out, width=WIDTH, color_system=None, force_jupyter=False, legacy_windows=False).print(grid)
+    return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
+
+
+def columns(frame: pl.DataFrame) -> list[Column]:
+    """A frame as a reader should see it."""
+    return [
+        Column(heading(series.name), _cells(series.to_list()), series.dtype.is_numeric()) for series in frame
+    ]
+
+
+def heading(name: str) -> str:
+    """`ci_low` as "CI low"."""
+    words = [_SPELLINGS.get(word, word) for word in printable(name).split("_")]
+    text = " ".join(words)
+    return text if words[0] in _SYMBOLS else text[:1].upper() + text[1:]
+
+
+def _cells(values: Sequence[Any]) -> list[str]:
+    sizes = [abs(value) for value in values if isinstance(value, float | Decimal) and math.isfinite(value)]
+    decimals = 1 if sizes and min(sizes) >= 100 else 3
+    return [_cell(value, decimals) for value in values]
+
+
+def _cell(value: Any, decimals: int) -> str:
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case Decimal() if value.as_tuple().exponent == 0:
+            return str(value)
+        case float() | Decimal():
+            return number(float(value), decimals)
+        case _:
+            return printable(str(value))
+
+
+def number(value: float, decimals: int = 3) -> str:
+    """Only zero is shown as zero: a small p, or the sign of an interval's end, must not be rounded away."""
+    if math.isnan(value):
+        return "-"
+    if 0 < abs(value) < 10**-decimals or abs(value) >= 1e15:
+        return f"{value:.2g}"
+    return f"{value:z,.{decimals}f}"
