@@ -8,15 +8,15 @@ if TYPE_CHECKING:
     from .analysis import analyse
     from .auditor.checks import audit
     from .report.page import write_report
-    from .results import Result, summary
+    from .results import Figure, Result, Section, Table, summary
 
-__all__ = ["Result", "analyse", "audit", "summary", "write_report"]
+__all__ = ["Figure", "Result", "Section", "Table", "analyse", "audit", "summary", "write_report"]
 __getattr__ = exports(
     __name__,
     {
         ".analysis": ["analyse"],
         ".auditor.checks": ["audit"],
         ".report.page": ["write_report"],
-        ".results": ["Result", "summary"],
+        ".results": ["Figure", "Result", "Section", "Table", "summary"],
     },
 )

@@ -85,6 +85,11 @@ def demo(folder: Path) -> None:
     Example:
       studyledger demo
     """
+    from textwrap import fill
+
     from .demo import demo as run_demo
 
-    run_demo(folder, show, notice)
+    for page, (audit, result) in run_demo(folder, notice).items():
+        lines = [*audit.summary.splitlines(), *([result.headline()] if result else [])]
+        wrapped = [fill(line, 100, break_on_hyphens=False) for line in lines]
+        show("\n".join(["", f"== {page.with_suffix('.jsonl')}", *wrapped, f"Report: {page}"]))

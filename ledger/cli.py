@@ -32,6 +32,12 @@ class _Root(click.Group):
     def _entry_points(self) -> EntryPoints:
         return distribution("studyledger").entry_points.select(group="studyledger.commands")
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click's own status, 1, would say that a check failed.
+            ctx.exit(3 if ctx.invoked_subcommand == "run" else 130)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(self._entry_points.names)
 

@@ -29,34 +29,34 @@ class Section(BaseModel):
 
 
 class Model(Section):
-    name: str = Field("claude-haiku-4-5-20251001", min_length=1)
+    name: str = Field(default="claude-haiku-4-5-20251001", min_length=1)
     """The pinned model. The audit compares it with the model that answered."""
-    temperature: float | None = Field(0.7, ge=0, le=2)
+    temperature: float | None = Field(default=0.7, ge=0, le=2)
     """Sent with every call."""
-    max_tokens: int = Field(256, ge=1, le=1_000_000)
+    max_tokens: int = Field(default=256, ge=1, le=1_000_000)
     """The longest reply."""
-    api_version: str = Field("2023-06-01", pattern=r"^\d{4}-\d{2}-\d{2}$")
+    api_version: str = Field(default="2023-06-01", pattern=r"^\d{4}-\d{2}-\d{2}$")
     """The anthropic-version header. Later versions refuse a temperature."""
-    input_usd_per_million: float = Field(1.0, ge=0)
+    input_usd_per_million: float = Field(default=1.0, ge=0)
     """Dollars per million input tokens. Check this against the provider's prices."""
-    output_usd_per_million: float = Field(5.0, ge=0)
+    output_usd_per_million: float = Field(default=5.0, ge=0)
     """Dollars per million output tokens."""
 
 
 class Operations(Section):
-    max_calls: int | None = Field(None, ge=0)
+    max_calls: int | None = Field(default=None, ge=0)
     """Cap on model attempts over all resumes. Unset: the planned calls and half as many again."""
-    max_usd: float | None = Field(None, ge=0)
+    max_usd: float | None = Field(default=None, ge=0)
     """Cap on dollars over all resumes. Unset: the worst-case cost and half as much again."""
-    concurrency: int = Field(16, ge=1, le=1024)
+    concurrency: int = Field(default=16, ge=1, le=1024)
     """Calls in flight at once."""
-    retries: int = Field(5, ge=0, le=100)
+    retries: int = Field(default=5, ge=0, le=100)
     """Further attempts after a transient fault, before the run stops."""
-    backoff_seconds: float = Field(0.5, ge=0)
+    backoff_seconds: float = Field(default=0.5, ge=0)
     """The first wait before a retry. It doubles each time."""
-    max_backoff_seconds: float = Field(30.0, ge=0)
+    max_backoff_seconds: float = Field(default=30.0, ge=0)
     """The longest wait before a retry, whatever retry-after asks for."""
-    timeout_seconds: float = Field(120.0, gt=0)
+    timeout_seconds: float = Field(default=120.0, gt=0)
     """How long one attempt may take."""
     base_url: Address | None = None
     """A server that speaks the Messages API. Unset: ANTHROPIC_BASE_URL, or else Anthropic."""
@@ -78,7 +78,7 @@ class Sandbox(Section):
     """How often, on average, the stand-in knows an answer."""
     conformity: Share = 0.5
     """How often it adopts an answer that it is shown."""
-    latency_ms: float = Field(0, ge=0)
+    latency_ms: float = Field(default=0, ge=0)
     """Added to each reply."""
     fault_rate: Share = 0
     """The share of attempts that get a 429, 500 or 529."""
@@ -95,7 +95,7 @@ class Size(Section):
     calls: int = Field(ge=0)
     unit: str = "unit"
     """What the study calls one unit, in the singular: question, licence, trial."""
-    prompt_tokens: int = Field(2000, ge=0)
+    prompt_tokens: int = Field(default=2000, ge=0)
     """The longest prompt expected, for the worst-case cost."""
 
 

@@ -61,7 +61,7 @@ def audit_with_plan(
     obstacle = _obstacle(state.stage, plan)
     if study and plan and not obstacle:
         if (file.sha256 if file else None) != state.study_sha256:
-            text = "The study file is not the one that the ledger records. `run --amend REASON` puts a change on the record."
+            text = "The study file is not the recorded one. `run --amend REASON` puts a change on the record."
             found.append(violation("study_file", [], text))
         differing, foreign = reexecute(study, plan, history, keyless)
         found += [*differing, *added_events(foreign)]

@@ -1,11 +1,11 @@
 """The rules of order and conduct that executing the study again cannot see."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from pydantic import ValidationError
 
+from ...ledger.calls.model import is_pinned_model
 from ...ledger.log.format import Event
 from ...ledger.run.battery import battery_problem
 from ...ledger.run.differences import differences
@@ -154,7 +154,7 @@ class Conduct:
                         "missing_event", event, "An attempt before this resume has no outcome and no mark."
                     )
             case "run.paused" | "study.stopped" if data["units_ended"] != state.units_ended:
-                text = f"{event.type} counts {data['units_ended']} ended units, but the log holds {state.units_ended}."
+                text = f"{event.type} counts {data['units_ended']} ended units, not {state.units_ended}."
                 self._break("missing_event", event, text)
             case "software.changed" if data["old"] != state.versions:
                 self._break(
@@ -166,7 +166,7 @@ class Conduct:
                 if cap := state.spend.cap_in_the_way(data["ceiling_usd"] or 0.0, state.plan["operations"]):
                     self._break("cap_exceeded", event, f"A call was made past the cap {cap}.")
             case "model.responded" | "http.responded":
-                if data["simulated"] != state.from_sandbox.get(event.type, data["simulated"]):
+                if state.mixes(event.type, data):
                     self._break("mixed_worlds", event, "Simulated and real replies are mixed.")
             case _:
                 pass
@@ -193,10 +193,7 @@ class Conduct:
             return
         asked, answered = self._asked.pop(event.key, None), event.data.get("model")
         pinned = self._state.registration and asked and answered and event.type != "model.failed"
-        # An alias is answered under its dated name.
-        if pinned and not re.fullmatch(
-            rf"{re.escape(str(asked).removesuffix('-latest'))}(-latest|-\d{{8}})?", str(answered)
-        ):
+        if pinned and not is_pinned_model(str(asked), str(answered)):
             self._break("wrong_model", event, f"{answered} answered where {asked} was pinned.")
 
     def _break(self, kind: str, event: Event, text: str) -> bool:

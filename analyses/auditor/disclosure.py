@@ -20,7 +20,8 @@ def summarise(audit: Audit, drops: Sequence[Deviation]) -> str:
     if violations := [deviation for deviation in audit.deviations if not deviation.allowed]:
         kinds = sorted({deviation.kind for deviation in violations})
         lines.append(
-            f"AUDIT FAILED: {counted(len(violations), 'violation')} ({listed(kinds)}). Do not rely on this ledger."
+            f"AUDIT FAILED: {counted(len(violations), 'violation')} ({listed(kinds)}). "
+            "Do not rely on this ledger."
         )
     if audit.simulated:
         lines.append(
@@ -62,7 +63,8 @@ def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
     applied = "; ".join(c.name + (f" ({c.note})" if c.note else "") for c in audit.checks if c.applied)
     skipped = "; ".join(f"{c.name} ({c.note})" for c in audit.checks if not c.applied)
     blocks.append(
-        f"Derived by `studyledger audit` from a ledger of {counted(audit.events, 'event')} with head hash `{audit.head}`. "
+        f"Derived by `studyledger audit` from a ledger of {counted(audit.events, 'event')} "
+        f"with head hash `{audit.head}`. "
         + _plain(f"Checked: {applied}." + (f" Not checked: {skipped}." if skipped else ""))
     )
     return "\n\n".join(blocks) + "\n"

@@ -55,7 +55,7 @@ class Incidents:
             quotes = sorted({self._quotes[seq] for seq in evidence if seq in self._quotes})
             text = (
                 f"{counted(len(events), self.unit)} ({listed([event.data['unit'] for event in events])}) "
-                f"{'was' if len(events) == 1 else 'were'} dropped {_BECAUSE.get(cause, f'as {_words(cause)}')}"
+                f"{'were' if events[1:] else 'was'} dropped {_BECAUSE.get(cause, f'as {_words(cause)}')}"
                 f"{f' ({listed(quotes)})' if quotes else ''}. {contingencies.get(cause, '')}"
             )
             yield allowed(cause, sorted({*evidence, *(event.seq for event in events)}), text.strip())
@@ -63,7 +63,7 @@ class Incidents:
     def others(self) -> Iterator[Deviation]:
         yield from self._noted
         if seqs := self._interrupted:
-            text = "A process died with {} under way. A model call was then asked again, unless the study ended first."
+            text = "A process died with {} under way. A resume asks an interrupted model call again."
             yield allowed("interrupted", seqs, text.format(counted(len(seqs), "attempt")))
         if seqs := self._imported:
             text = (
@@ -112,12 +112,15 @@ class Incidents:
                 ]
                 return "software_change", f"{self._when()}, the software changed: {listed(changes)}."
             case "ledger.tail_recovered":
-                text = f"A torn last line of {counted(data['bytes'], 'byte')} was removed and saved as {data['saved_as']}."
+                text = (
+                    f"A torn last line of {counted(data['bytes'], 'byte')} was moved to {data['saved_as']}."
+                )
                 return "recovered_tail", text
             case "ledger.recovered":
                 return "recovered_ledger", (
-                    f"This ledger was recovered from the damaged {data['source']}: {counted(data['cut_lines'], 'line')} "
-                    f"from line {data['first_bad_line']} on were cut, and any calls in them may have been made again."
+                    f"This ledger was recovered from the damaged {data['source']}, by cutting "
+                    f"{counted(data['cut_lines'], 'line')} from line {data['first_bad_line']} on. "
+                    "Any calls in them may have been made again."
                 )
             case _:
                 return None
@@ -127,7 +130,8 @@ class Incidents:
         state = self._state
         planned = state.registration["planned"]["units"] if state.registration else 0
         replies = state.counts["model.responded"]
-        return f"With {state.counts['unit.finished']:,} of {counted(planned, self.unit)} finished and {replies:,} model replies logged"
+        units = f"{state.counts['unit.finished']:,} of {counted(planned, self.unit)}"
+        return f"With {units} finished and {replies:,} model replies logged"
 
 
 def added_events(events: Sequence[Event]) -> list[Deviation]:

@@ -1,5 +1,6 @@
 """The `model.*` events: how a reply of the Messages API is told apart, counted and priced."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -75,6 +76,12 @@ def reply_text(outcome: Mapping[str, Any]) -> str:
     blocks = map(_object, _object(body_of(outcome)).get("content") or ())
     texts = [block.get("text") for block in blocks if block.get("type") == "text"]
     return as_text("".join(text for text in texts if isinstance(text, str)))
+
+
+def is_pinned_model(pinned: str, answered: str) -> bool:
+    """An alias is answered under its dated name."""
+    family = re.escape(pinned.removesuffix("-latest"))
+    return answered == pinned or re.fullmatch(rf"{family}-\d{{8}}", answered) is not None
 
 
 def dollars(price: "Model", input_tokens: float, output_tokens: float) -> float:

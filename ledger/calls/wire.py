@@ -35,9 +35,8 @@ class Silence:
 
 def outcome_fields(received: Received | None, latency_ms: float, keys: Iterable[str] = ()) -> dict[str, Any]:
     """The fields that every outcome has. `keys` are removed, should the service echo one."""
-    status, headers, body = (
-        (received.status, received.headers, received.body) if received else (None, {}, None)
-    )
+    status, body = (received.status, received.body) if received else (None, None)
+    headers = received.headers if received else dict[str, str]()
     kept = {name: as_text(headers[name]) for name in KEPT_HEADERS if name in headers}
     for key in keys:
         # A short dummy key can be an ordinary word, which must stay in a reply that was paid for.

@@ -1,7 +1,6 @@
 """Where two JSON values differ."""
 
 from collections.abc import Iterator
-from os.path import commonprefix
 from typing import Any, NamedTuple, cast
 
 import orjson
@@ -15,7 +14,8 @@ class Difference(NamedTuple):
     def sides(self) -> tuple[str, str]:
         """Both values as short JSON, cut to where they begin to differ."""
         old, new = _json(self.old).decode(), _json(self.new).decode()
-        start = max(0, len(commonprefix([old, new])) - 30) if max(len(old), len(new)) > 80 else 0
+        same = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
+        start = max(0, same - 30) if max(len(old), len(new)) > 80 else 0
         return _excerpt(old, start), _excerpt(new, start)
 
 

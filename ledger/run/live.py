@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
@@ -17,7 +17,8 @@ from .clients import Clients
 from .history import History
 from .http import Service
 from .signals import Halt, Skipped
-from .steps import OTHER_WORLD, Run, current_group
+from .state import OTHER_WORLD
+from .steps import Run, current_group
 from .study import Study
 
 
@@ -108,14 +109,14 @@ class LiveRun(Run):
             await self._append("model.requested", key, {"attempt": number, **intent})
             result, latency_ms = await _timed(self._clients.call_model(key, intent))
             type, data = model_outcome(result, latency_ms, model, self._clients.keys)
-            if self._mixes("model.responded", data) and type != "model.failed":
+            if self._state.mixes("model.responded", data) and type != "model.failed":
                 type, data = "model.failed", {**data, "error": OTHER_WORLD, "transient": False}
                 data.pop("cause", None)
             self._settled.set()
             event = await self._append(type, key, {"attempt": number, **data})
             if type == "model.failed" and not data["transient"]:
                 self._stop("service", f"the provider refused {key}: {data['error']}")
-            return event, data.get("error")
+            return event, event.data.get("error")
 
         return await self._persist(key, attempt, attempts)
 
@@ -137,7 +138,7 @@ class LiveRun(Run):
             if isinstance(result, Received):
                 data = outcome_fields(result, latency_ms, self._clients.keys)
                 type, problem = "http.responded", f"HTTP {result.status} from {address}"
-                if data["simulated"] and self._mixes(type, data):
+                if data["simulated"] and self._state.mixes(type, data):
                     data = {"error": OTHER_WORLD, "sent": False, "latency_ms": latency_ms}
                     type, problem = "http.failed", OTHER_WORLD
             else:
@@ -156,26 +157,23 @@ class LiveRun(Run):
         """Repeat `attempt`, with bounded back-off, while it names a transient problem."""
 
         async def attempts() -> Event:
-            operations, tries = self._plan.operations, 0
-            async with self._slots:
-                while not self._halted.is_set():
-                    tries += 1
-                    event, problem = await attempt(made + tries)
-                    if problem is None:
-                        return event
-                    if tries > operations.retries:
-                        self._stop("service", f"{key} failed {tries} times in a row, last with: {problem}")
-                    await self._back_off(tries, event.data.get("headers", {}).get("retry-after", ""))
+            tries = 0
+            while not self._halted.is_set():
+                tries += 1
+                event, problem = await attempt(made + tries)
+                if problem is None:
+                    return event
+                if tries > self._plan.operations.retries:
+                    self._stop("service", f"{key} failed {tries} times in a row, last with: {problem}")
+                await self._back_off(tries, event.data.get("headers", {}).get("retry-after", ""))
             raise Halt
 
-        return await self._shielded(attempts())
-
-    async def _shielded(self, call: Coroutine[Any, Any, Event]) -> Event:
-        """A reply is logged even if the study cancels the lane that asked for it."""
-        task = asyncio.create_task(call)
-        self._calls.add(task)
-        task.add_done_callback(self._calls.discard)
-        return await asyncio.shield(task)
+        async with self._slots:
+            # Shielded, so that a reply is logged even if the study cancels the lane that asked for it.
+            task = asyncio.create_task(attempts())
+            self._calls.add(task)
+            task.add_done_callback(self._calls.discard)
+            return await asyncio.shield(task)
 
     async def _back_off(self, tries: int, retry_after: str) -> None:
         operations = self._plan.operations
@@ -186,7 +184,7 @@ class LiveRun(Run):
             await asyncio.wait_for(self._halted.wait(), min(seconds, operations.max_backoff_seconds))
 
     async def _reserve(self, ceiling_usd: float) -> None:
-        """Return once the caps leave room for an attempt. Calls in flight usually cost less than they could."""
+        """Return once the caps leave room. Calls in flight usually cost less than they could."""
         spend, operations = self._state.spend, self._state.plan["operations"]
         while cap := spend.cap_in_the_way(ceiling_usd, operations):
             if cap == "max_calls" or not spend.in_flight:
@@ -195,9 +193,6 @@ class LiveRun(Run):
             await self._settled.wait()
             if self._halted.is_set():
                 raise Halt
-
-    def _mixes(self, type: str, outcome: dict[str, Any]) -> bool:
-        return outcome["simulated"] != self._state.from_sandbox.get(type, outcome["simulated"])
 
     def _stop(self, cause: str, message: str) -> NoReturn:
         self.halt(cause, message)

@@ -110,7 +110,7 @@ def _toml(value: Any) -> str:
         return tomlkit.string(value, multiline=True).as_string()
     inline = tomlkit.inline_table()
     inline["value"] = value
-    return inline.item("value").as_string()
+    return inline.as_string().removeprefix("{value = ").removesuffix("}")
 
 
 def _comment(text: str) -> list[str]:

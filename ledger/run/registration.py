@@ -87,7 +87,7 @@ def changes_on_resume(
     changed, fingerprint = _plan_changes(study, plan, state), file.sha256 if file else None
     if fixed := [change for change in changed if not is_operational(study.plan, change.key)]:
         raise InputError(
-            f"{_listing(fixed)}\nDesign and analysis values never change. Restore them, or start a new ledger."
+            f"{_listing(fixed)}\nDesign and analysis values never change. Restore them, or use a new ledger."
         )
     if not changed and fingerprint == state.study_sha256:
         return entries

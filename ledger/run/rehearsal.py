@@ -37,7 +37,7 @@ def rehearse(study: Study, plan: Plan, questions: Sequence[Question]) -> Entry:
             if pause and pause.cause not in ("limit", "max_calls"):
                 cause = explain(run.error) if run.error else pause.message
                 if isinstance(run.error, CheckFailed):
-                    cause = f"the study is not deterministic. Take chance from run.draw, and read no clock.\n{cause}"
+                    cause = f"the study is not deterministic. Use run.draw, and no clock.\n{cause}"
                 raise InputError(f"The rehearsal failed, so nothing was spent: {cause}") from run.error
         state = read_history(path).state
     return "rehearsal.passed", {"units": len(state.units), "calls": state.spend.calls}

@@ -36,6 +36,10 @@ _NEXT_STEP = {
 }
 
 
+def _silent(text: str) -> None:
+    pass
+
+
 def run_study(
     ledger: str | PathLike[str],
     plan: str | PathLike[str] | Plan | None = None,
@@ -45,7 +49,7 @@ def run_study(
     limit: int | None = None,
     amend: str | None = None,
     register_only: bool = False,
-    say: Callable[[str], None] = lambda _: None,
+    say: Callable[[str], None] = _silent,
     confirm: Callable[[], object] = lambda: None,
 ) -> Receipt:
     """Start a study or resume it, and return the ledger's head. Raises `RunStopped` if it ends unfinished.
@@ -153,7 +157,8 @@ def _check_ready(plan: Plan, sandbox: bool) -> None:
 def _cost(plan: Plan, state: State, sandbox: bool) -> str:
     size, caps = plan.size(), plan.operations
     text = (
-        f"{plan.study}: {size.units:,} {size.unit}s, {size.calls:,} calls. Worst-case cost ${worst_case_usd(plan):,.2f}, "
+        f"{plan.study}: {size.units:,} {size.unit}s, {size.calls:,} calls. "
+        f"Worst-case cost ${worst_case_usd(plan):,.2f}, "
         f"capped at {caps.max_calls:,} attempts and ${caps.max_usd:,.2f}."
     )
     if state.spend.calls:
@@ -200,7 +205,9 @@ def _execute(
         # A mended study file must still give every logged step.
         mended = history.state.study_sha256 != (history.state.registration or {})["study_sha256"]
         run = LiveRun(plan, history, writer, clients, limit, redo=mended)
-        pause = supervise(run, study, Progress(history.state, say, limit))
+        pause = supervise(
+            run, study, Progress(history.state, plan, limit, say) if say is not _silent else None
+        )
     if pause:
         head = writer.append("run.paused", {**pause._asdict(), "units_ended": history.state.units_ended})
     else:

@@ -8,6 +8,7 @@ from typing import Any
 
 MODEL_OUTCOMES = ("model.responded", "model.blocked", "model.failed", "model.interrupted")
 HTTP_OUTCOMES = ("http.responded", "http.failed", "http.interrupted")
+OTHER_WORLD = "a ledger is simulated or real for life, and this reply would mix the two"
 UNIT_EVENTS = ("unit.started", "unit.finished", "unit.dropped")
 
 
@@ -52,6 +53,7 @@ class State:
     """Events by type."""
     pause: dict[str, Any] | None = None
     """Why the last process left, if it said."""
+    answered_by: set[str] = field(default_factory=set[str])
     simulated: bool = False
     from_sandbox: dict[str, bool] = field(default_factory=dict[str, bool])
     """Whether the first `model.responded`, and the first `http.responded`, came from the sandbox."""
@@ -68,6 +70,10 @@ class State:
     @property
     def units_ended(self) -> int:
         return self.counts["unit.finished"] + self.counts["unit.dropped"]
+
+    def mixes(self, type: str, outcome: Mapping[str, Any]) -> bool:
+        """Whether a reply is simulated and the earlier ones of this type were real, or the reverse."""
+        return outcome["simulated"] != self.from_sandbox.get(type, outcome["simulated"])
 
     def apply(self, type: str, key: str | None, data: Mapping[str, Any]) -> None:
         self.counts[type] += 1
@@ -110,6 +116,8 @@ class State:
         ceiling = spend.in_flight.pop((key, data["attempt"]), 0.0)
         spend.input_tokens += data.get("input_tokens") or 0
         spend.output_tokens += data.get("output_tokens") or 0
+        if data.get("model"):
+            self.answered_by.add(data["model"])
         if (cost := data.get("cost_usd")) is None:
             spend.unknown_usd += ceiling
         else:

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from .history import read_history
 from .lock import is_running
@@ -72,7 +73,9 @@ def status(ledger: str | PathLike[str]) -> Status:
     history = read_history(path)
     state, spend, counts = history.state, history.state.spend, history.state.counts
     stage = "running" if state.stage == "unfinished" and is_running(path) else state.stage
-    planned = state.registration["planned"] if state.registration and stage != "imported" else {}
+    planned: dict[str, Any] = (
+        state.registration["planned"] if state.registration and stage != "imported" else {}
+    )
     caps = state.plan.get("operations", {})
     return Status(
         study=state.plan.get("study"),

@@ -24,6 +24,7 @@ from .draws import draw
 from .history import History, family
 from .http import Exchange, Service
 from .signals import Blocked, Dropped, Halt, Skipped
+from .state import OTHER_WORLD
 
 T = TypeVar("T")
 ENGINE_TYPES = (
@@ -303,11 +304,8 @@ class Run:
 
     def _check_outcome(self, event: Event, model: Model) -> None:
         """What was logged about a reply must follow from the reply."""
-        if event.type == "model.failed" and event.data["error"] == OTHER_WORLD:
-            if event.data["simulated"] != self._state.from_sandbox.get(
-                "model.responded", event.data["simulated"]
-            ):
-                return
+        if event.data.get("error") == OTHER_WORLD and self._state.mixes("model.responded", event.data):
+            return
         type, reading = read_outcome(event.data, model)
         self._compare(event, type, reading, {name: event.data.get(name) for name in reading})
 
@@ -342,9 +340,6 @@ class Run:
     def _fail(self, error: Exception) -> None:
         """A unit raised an error."""
         raise NotImplementedError
-
-
-OTHER_WORLD = "a ledger is simulated or real for life, and this reply would mix the two"
 
 
 def _precedence(signal: BaseException) -> tuple[int, int]:

@@ -1,14 +1,17 @@
 """Watching over a live run: its own thread and event loop, the progress line, and Ctrl-C."""
 
 import asyncio
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
-from threading import Thread
+from threading import Thread, current_thread, main_thread
 from time import monotonic
 
+from ...schemas.plan import Plan
+from ..calls.model import is_pinned_model
 from .live import LiveRun, Pause
 from .state import State
 from .study import Study
@@ -17,7 +20,7 @@ from .study import Study
 def supervise(run: LiveRun, study: Study, progress: "Progress | None" = None) -> Pause | None:
     """Execute a run to its end. The thread lets this work inside a notebook's running loop too."""
     runner, done = asyncio.Runner(loop_factory=asyncio.new_event_loop), Future[Pause | None]()
-    loop = runner.get_loop()
+    loop, interrupts = runner.get_loop(), 0
 
     def execute() -> None:
         try:
@@ -31,49 +34,77 @@ def supervise(run: LiveRun, study: Study, progress: "Progress | None" = None) ->
         for task in asyncio.all_tasks():
             task.cancel()
 
-    Thread(target=execute, daemon=True).start()
-    interrupts = 0
-    while not done.done():
-        try:
+    def interrupt() -> None:
+        nonlocal interrupts
+        interrupts += 1
+        with suppress(RuntimeError):  # The loop may just have closed.
+            loop.call_soon_threadsafe(run.halt, "interrupt", "it was interrupted")
+            if interrupts > 1:
+                loop.call_soon_threadsafe(cancel_all)
+
+    with _on_ctrl_c(interrupt):
+        Thread(target=execute, daemon=True).start()
+        while not done.done():
             wait([done], timeout=0.25)
             if progress:
-                progress.show(final=done.done())
-        except KeyboardInterrupt:
-            interrupts += 1
-            with suppress(RuntimeError):  # The loop may just have closed.
-                loop.call_soon_threadsafe(run.halt, "interrupt", "it was interrupted")
-                if interrupts > 1:
-                    loop.call_soon_threadsafe(cancel_all)
-            if progress and interrupts == 1:
-                progress.say(
-                    "\nWaiting for the replies that are on their way. Press Ctrl-C again to leave them."
-                )
+                progress.show(final=done.done(), interrupted=interrupts > 0)
     if interrupts and isinstance(done.exception(), asyncio.CancelledError):
         return Pause("interrupt", "it was interrupted twice")
     return done.result()
 
 
+@contextmanager
+def _on_ctrl_c(handle: Callable[[], None]) -> Generator[None]:
+    if current_thread() is not main_thread() or signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        yield
+        return
+    before = signal.signal(signal.SIGINT, lambda *_: handle())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 class Progress:
-    """One line that is redrawn on a terminal, and printed every ten seconds elsewhere."""
+    """One line that is redrawn on a terminal, and said every ten seconds elsewhere."""
 
-    def __init__(self, state: State, say: Callable[[str], None], limit: int | None) -> None:
-        self.say, self._state = say, state
-        self._planned = planned = (state.registration or {})["planned"]
-        share = min(1, limit / planned["units"]) if limit is not None and planned["units"] else 1
-        self._goal, self._first = planned["calls"] * share, state.counts["model.responded"]
+    def __init__(self, state: State, plan: Plan, limit: int | None, say: Callable[[str], None]) -> None:
+        self._state, self._size, self._say = state, plan.size(), say
+        self._pinned = [model.name for model in plan.models()]
+        share = min(1, limit / self._size.units) if limit is not None and self._size.units else 1
+        self._goal, self._first = self._size.calls * share, state.counts["model.responded"]
         self._started = self._shown = monotonic()
+        self._redraws = sys.stderr.isatty()
+        self._warned: set[str] = set()
 
-    def show(self, *, final: bool) -> None:
-        now, state, live = monotonic(), self._state, sys.stderr.isatty()
-        if not (final or live or now - self._shown > 10):
-            return
-        self._shown, replies = now, state.counts["model.responded"]
-        line = f"{state.units_ended}/{self._planned['units']} {self._planned['unit']}s, {state.spend.calls:,} calls, "
+    def show(self, *, final: bool, interrupted: bool) -> None:
+        if interrupted:
+            self._warn("Waiting for the replies that are on their way. Press Ctrl-C again to leave them.")
+        for name in list(self._state.answered_by):
+            if not any(is_pinned_model(pinned, name) for pinned in self._pinned):
+                self._warn(f"Warning: {name} answers, which the plan does not pin. The audit will fail.")
+        if final or (not self._redraws and monotonic() - self._shown > 10):
+            self._shown = monotonic()
+            self._draw("")
+            self._say(self._line(final))
+        else:
+            self._draw(self._line(final))
+
+    def _line(self, final: bool) -> str:
+        state, size, replies = self._state, self._size, self._state.counts["model.responded"]
+        line = f"{state.units_ended}/{size.units} {size.unit}s, {state.spend.calls:,} calls, "
         line += f"${state.spend.usd:.4f}{' (simulated)' if state.simulated else ''}"
         if replies > self._first and not final:
-            left = max(0, self._goal - replies) * (now - self._started) / (replies - self._first)
+            left = max(0, self._goal - replies) * (monotonic() - self._started) / (replies - self._first)
             line += f", about {timedelta(seconds=round(left))} left"
-        if live:
-            print(f"\r\x1b[K{'' if final else line}", end="", file=sys.stderr, flush=True)
-        if final or not live:
-            self.say(line)
+        return line
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._draw("")
+            self._say(text)
+
+    def _draw(self, line: str) -> None:
+        if self._redraws:
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)

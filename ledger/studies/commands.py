@@ -24,7 +24,8 @@ def study(file: Path) -> None:
         raise InputError(f"{file} exists already. Choose another name, or remove it.")
     file.write_bytes(Path(__file__).with_name("starter.txt").read_bytes())
     notice(
-        f"Wrote {file}. Try it for free:\n  studyledger run trial.jsonl --study {shlex.quote(str(file))} --sandbox"
+        f"Wrote {file}. Try it for free:\n"
+        f"  studyledger run trial.jsonl --study {shlex.quote(str(file))} --sandbox"
     )
 
 

@@ -55,13 +55,12 @@ def build_prompt(prompts: Prompts, question: str, shown: Sequence[Reading]) -> s
     """Each answer is shown as a JSON string, so that it cannot pass for a line of the prompt."""
     lines: list[str] = []
     for reading in shown:
-        stated = prompts.show_confidence and reading.confidence is not None
-        lines.append(
-            f"- {orjson.dumps(reading.answer).decode()}{f' (confidence {reading.confidence:g})' if stated else ''}"
-        )
-    return Template(prompts.later if shown else prompts.first).safe_substitute(
-        question=question, answers="\n".join(lines)
-    )
+        line = f"- {orjson.dumps(reading.answer).decode()}"
+        if prompts.show_confidence and reading.confidence is not None:
+            line += f" (confidence {reading.confidence:g})"
+        lines.append(line)
+    template = Template(prompts.later if shown else prompts.first)
+    return template.safe_substitute(question=question, answers="\n".join(lines))
 
 
 study = Study(
@@ -70,6 +69,6 @@ study = Study(
     protocol,
     contingencies={
         "content_filter": "The registered content-filter contingency (section 6) was invoked as written.",
-        "refusal": "A refusal is treated as a block, under the registered content-filter contingency (section 6).",
+        "refusal": "A refusal counts as a block, under the content-filter contingency (section 6).",
     },
 )

@@ -1,0 +1,131 @@
+"""A study in a user's own file."""
+
+import asyncio
+import textwrap
+
+import pytest
+from runs import BLOCK, Provider, small_plan, violations
+from support import cli, events
+
+from studyledger.analyses import analyse, audit
+from studyledger.ledger import run_study
+from studyledger.schemas import CheckFailed, InputError, RunStopped
+
+HEAD = """
+import asyncio, random
+from studyledger.ledger import Blocked, Dropped, Plan, Size, Study
+
+class Small(Plan):
+    def size(self):
+        return Size(units=3, calls=20)
+
+async def protocol(run, plan):
+    async def trial(n):
+{}
+    results = await run.each(range(3), trial)
+    await run.log("all.done", "done", results=results)
+
+study = Study("small", Small, protocol)
+"""
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return tmp_path / "study.jsonl"
+
+
+def study_file(folder, trial):
+    path = folder / "small.py"
+    path.write_text(HEAD.format(textwrap.indent(textwrap.dedent(trial), " " * 8)))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("trial", "says"),
+    [
+        ("await run.ask(f'a/{n}', str(random.random()))", "not deterministic"),
+        ("await run.ask('a', 'x'); await run.ask('a', 'x')", "'a' is used for two steps"),
+        ("await run.log('model.responded', 'a')", "belongs to studyledger"),
+        ("await run.log('x.y', 'a', score=float('nan'))", "score"),
+        ("1 / 0", r"ZeroDivisionError: division by zero \(small.py, line 11\)"),
+        ("def", "cannot be loaded: SyntaxError"),
+    ],
+)
+def test_a_faulty_study_is_caught_before_anything_is_registered(tmp_path, ledger, provide, trial, says):
+    provider = provide(Provider())
+    with pytest.raises(InputError, match=says):
+        run_study(ledger, study=study_file(tmp_path, trial))
+    assert not ledger.exists()
+    assert not provider.steps
+
+
+def test_results_of_units_come_back_the_same_after_a_resume(tmp_path, ledger):
+    study = study_file(tmp_path, "if n == 1: raise Dropped('too_short')\nreturn (n, 'x')")
+    with pytest.raises(RunStopped):
+        run_study(ledger, study=study, sandbox=True, limit=2)
+    run_study(ledger, study=study, sandbox=True)
+    assert events(ledger, "all.done")[0]["data"] == {"results": [[0, "x"], None, [2, "x"]]}
+    assert (audit(ledger, study=study).ok, audit(ledger).realized) == (True, 2)
+
+
+def test_lanes_that_asyncio_gather_leaves_behind_are_logged_and_audited(tmp_path, ledger, provide):
+    provide(Provider(lambda step, n: BLOCK if step == "1/0/first" else None))
+    trial = """
+        async def lane(i):
+            await run.ask(f"{n}/{i}/first", "x")
+            await run.ask(f"{n}/{i}/second", "x")
+        await asyncio.gather(lane(0), lane(1))
+    """
+    run_study(ledger, study=(study := study_file(tmp_path, trial)))
+    assert len(events(ledger, "model.responded")) == 10
+    assert (audit(ledger, study=study).ok, audit(ledger).realized) == (True, 2)
+
+
+def test_a_mended_study_goes_on_only_on_the_record_and_only_if_it_fits_the_log(tmp_path, ledger):
+    ask = "await run.ask(f'a/{n}', 'x')"
+    with pytest.raises(RunStopped, match="ZeroDivisionError"):
+        run_study(ledger, study=(study := study_file(tmp_path, ask + "\n1 / (n - 2)")), sandbox=True)
+    assert audit(ledger, study=study).ok
+    study_file(tmp_path, ask.replace("'x'", "'y'"))
+    assert "study_file" in violations(audit(ledger, study=study))
+    with pytest.raises(InputError, match="study file differs"):
+        run_study(ledger, study=study, sandbox=True)
+    with pytest.raises(CheckFailed, match="but the study gives"):
+        run_study(ledger, study=study, sandbox=True, amend="Another prompt")
+    run_study(ledger, study=study_file(tmp_path, ask), sandbox=True, amend="A division by zero")
+    assert len(events(ledger, "model.requested")) == 3
+    assert audit(ledger, study=study).ok
+
+
+def test_a_ledger_never_causes_an_import(tmp_path, ledger):
+    study = study_file(tmp_path, "pass")
+    study.write_text(study.read_text() + f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    run_study(ledger, study=study, sandbox=True)
+    (tmp_path / "ran").unlink()
+    assert "NOT CHECKED: re-execution" in cli("audit", ledger, cwd=tmp_path).stdout
+    assert "--study" in cli("analyse", ledger, cwd=tmp_path, status=2).stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_built_in_study_needs_no_privilege(tmp_path, ledger):
+    (study := tmp_path / "copy.py").write_text(
+        textwrap.dedent("""
+        from dataclasses import replace
+        from importlib.resources import files
+        from studyledger.analyses.contagion.analysis import analyse
+        from studyledger.ledger.studies.contagion.protocol import study
+        study = replace(study, name="copy")
+        TABLES = (files("studyledger.replay") / "contagion" / "tables.sql").read_text()
+        """)
+    )
+    run_study(ledger, small_plan(tmp_path, n=8, study="copy"), study=study, sandbox=True)
+    run_study(built_in := tmp_path / "built-in.jsonl", small_plan(tmp_path, n=8), sandbox=True)
+    assert analyse(ledger, study=study).primary == analyse(built_in).primary
+
+
+def test_a_run_and_an_audit_work_inside_a_notebooks_loop(tmp_path, ledger):
+    async def cell():
+        run_study(ledger, small_plan(tmp_path), sandbox=True)
+        return audit(ledger).ok
+
+    assert asyncio.run(cell())
