@@ -34,7 +34,7 @@ class Corpus(Section):
     """The mean score."""
     between_sd: float = Field(1.1, ge=0, le=10)
     """The sd of true quality between papers."""
-    within_sd: float = Field(1.3, gt=0, le=10)
+    within_sd: float = Field(1.3, ge=0.5, le=10)
     """The sd of independent scores of one paper."""
     correlation: Share = 0.4
     """The correlation between dimensions."""

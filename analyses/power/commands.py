@@ -1,0 +1,63 @@
+"""The `power` command."""
+
+from pathlib import Path
+
+import click
+
+from ...ledger.cli import FILE, json_option, show
+
+
+@click.command()
+@click.argument("plan", type=FILE)
+@click.option(
+    "--studies",
+    type=click.IntRange(1, 1_000_000),
+    default=1000,
+    show_default=True,
+    help="Simulated studies for each case.",
+)
+@click.option(
+    "--size", "sizes", type=int, multiple=True, help="Questions, or randomised reviews. Default: the plan's."
+)
+@click.option(
+    "--effect",
+    "effects",
+    type=float,
+    multiple=True,
+    help="The effect to plant. For peer review, the rise in pull from 0.2 at dose 5 (default 0.3).",
+)
+@click.option(
+    "--scenario",
+    "scenarios",
+    multiple=True,
+    help="Peer review only: null, pull, quiet and harsh-top (the defaults), lenient, contested, kinder, "
+    "saturating, precise, converging, upward, rational, or all.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds the simulation.")
+@json_option
+def power(
+    plan: Path,
+    studies: int,
+    sizes: tuple[int, ...],
+    effects: tuple[float, ...],
+    scenarios: tuple[str, ...],
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Simulate a plan's design, and print each test's false-positive rate and power.
+
+    No call is made. --size, --effect and --scenario may be repeated.
+
+    \b
+    Example:
+      studyledger power plan.toml --size 60 --size 300 --effect 0.3
+    """
+    from .simulation import simulate_plan
+
+    result = simulate_plan(
+        plan, studies=studies, seed=seed, sizes=sizes, effects=effects, scenarios=scenarios
+    )
+    if as_json:
+        click.echo(result.model_dump_json(indent=2))
+    else:
+        show(str(result))
