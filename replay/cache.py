@@ -28,7 +28,7 @@ class Unavailable(InputError):
 
 
 def private() -> duckdb.DuckDBPyConnection:
-    """An empty database that ends with its connection. What does not fit in memory goes to temporary files."""
+    """An empty database that ends with its connection. What memory cannot hold goes to temporary files."""
     spill = Path(gettempdir(), f"studyledger-{uuid.uuid4().hex}")
     return duckdb.connect(config={**_LOADING, "temp_directory": str(spill)}).execute(
         packaged_sql("stored.sql")

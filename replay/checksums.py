@@ -1,4 +1,4 @@
-"""Notice an edit anywhere in a part of a ledger that was verified earlier, far faster than verifying it again.
+"""Notice an edit anywhere in a part of a ledger that was verified earlier, without verifying it again.
 
 This finds accidents and hand edits. It does not stop a forger, who could as well forge the database: analyses
 and audits verify every line.

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from ..ledger.cli import FILE, ledger_argument, notice, show, study_option
+from ..schemas.errors import InputError
 
 _SIMULATED = "This ledger is simulated: its rows are not evidence about any real model or service."
 
@@ -42,6 +43,8 @@ def replay(ledger: Path, db: Path | None, until: int | None, study: Path | None,
     tables.db.close()
     if tables.simulated:
         notice(_SIMULATED)
+    if tables.obstacle and db and not db.exists():
+        raise InputError(f"{db} could not be written: {tables.obstacle}. Name another file with --db.")
     if tables.obstacle:
         notice(f"No database file was updated: {tables.obstacle}. `sql` still gives current rows.")
     elif not tables.file:

@@ -84,7 +84,9 @@ WITH requests AS (
     SELECT seq, type, key, as_integer(data -> 'attempt') AS attempt, data
     FROM events WHERE type IN ('model.responded', 'model.blocked', 'model.failed', 'model.interrupted')
 ), firsts AS (
-    SELECT min(seq) AS seq FROM outcomes GROUP BY key, attempt
+    -- An attempt that was given up for dead can still get a reply, in a recorded program's stray child.
+    SELECT coalesce(min(seq) FILTER (type <> 'model.interrupted'), min(seq)) AS seq
+    FROM outcomes GROUP BY key, attempt
 ), results AS (
     SELECT
         key,

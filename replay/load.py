@@ -24,9 +24,11 @@ SELECT seq, TRY_CAST(time AS TIMESTAMP), type, key, data, hash FROM read_ndjson(
 """
 _LOADED = """
 SELECT
-    count(*),
+    count(*) FILTER (type IS NOT NULL AND starts_with(data, '{')),
     any_value(hash) FILTER (seq = $last),
-    count(*) FILTER (CASE WHEN contains(data, '"simulated":true') THEN (data -> 'simulated')::VARCHAR = 'true' END)
+    count(*) FILTER (
+        CASE WHEN contains(data, '"simulated":true') THEN (data -> 'simulated')::VARCHAR = 'true' END
+    )
 FROM events WHERE seq > $before
 """
 
@@ -36,7 +38,7 @@ def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: State, end: Positio
     if end.seq == state.seq:
         return state
     sums = checksums(ledger, end.offset, known=state.checksums, known_size=state.bytes)
-    # DuckDB reads whole files and takes a path as a pattern. A copy shows it the verified bytes and no others.
+    # DuckDB reads whole files and takes a path as a pattern. A copy shows it the verified bytes alone.
     with TemporaryDirectory(prefix="studyledger-") as folder:
         batch = Path(folder, "batch.jsonl")
         for start, stop in _batches(ledger, state.bytes, end.offset):
@@ -68,5 +70,5 @@ def _unreadable(ledger: Path, start: Position, end: Position) -> BrokenLedger:
     for _ in read_events(ledger, start=start, end=end):
         pass
     return BrokenLedger(
-        f"{ledger} changed while it was read, or a line repeats a field. Try again, or run `studyledger audit`."
+        f"{ledger} changed while it was read, or a line repeats a field. Try again, or audit it."
     )

@@ -13,7 +13,7 @@ from ..schemas.errors import InputError
 _BUILT_IN = {"contagion": "contagion/tables.sql", "peer-review": "peer_review/tables.sql"}
 
 _REGISTERED = """
-SELECT data ->> '$.plan.study', data ->> 'study_sha256' FROM events
+SELECT type, data ->> '$.plan.study', data ->> 'study_sha256' FROM events
 WHERE type IN ('study.registered', 'study.amended') ORDER BY seq
 """
 _DEFINED = """
@@ -51,9 +51,14 @@ class OwnStudy:
 
 def _registered(db: duckdb.DuckDBPyConnection) -> tuple[str | None, str | None]:
     """The study's name, and the latest fingerprint of its file if it is a user's."""
-    rows = db.execute(_REGISTERED).fetchall()
-    fingerprints = [sha256 for _, sha256 in rows if sha256]
-    return rows[0][0] if rows else None, fingerprints[-1] if fingerprints else None
+    study: str | None = None
+    latest: str | None = None
+    for type, name, sha256 in db.execute(_REGISTERED).fetchall():
+        if type == "study.registered" and study is None:
+            study, latest = name or "", sha256
+        elif type == "study.amended" and latest:
+            latest = sha256 or latest
+    return study, latest
 
 
 def _study_sql(db: duckdb.DuckDBPyConnection, own: OwnStudy | None) -> str:
