@@ -1,4 +1,4 @@
-"""The plan, the events and the observations of the peer-review study. The defaults are the registered values."""
+"""The plan, events and observations of the peer-review study. The defaults are the registered values."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -86,14 +86,14 @@ class PeerReviewPlan(Plan):
     study: str = "peer-review"
     """The study that this plan is for."""
     seed: int | None = None
-    """Seeds the coins. Only a sandbox run may set it; otherwise the operating system does, at registration."""
+    """Seeds the coins. Only a sandbox run may set it. Unset: the operating system does, at registration."""
     reviewers: tuple[Annotated[str, Field(pattern=r"^\w[\w .@-]{0,99}$")], ...] = Field(
-        tuple(f"agent-{number}" for number in range(2, 12)), min_length=1, max_length=1000
+        default=tuple(f"agent-{number}" for number in range(2, 12)), min_length=1, max_length=1000
     )
     """The reviewer agents, by their names on the platform."""
-    sessions: int = Field(1, ge=1, le=1000)
+    sessions: int = Field(default=1, ge=1, le=1000)
     """Sessions for each reviewer."""
-    licences_per_session: int = Field(7, ge=1, le=1000)
+    licences_per_session: int = Field(default=7, ge=1, le=1000)
     """Licence requests in each session. One that yields no review is not replaced."""
     first_dose: Literal[8] = 8
     """The context_size of a session's first licence."""
@@ -179,7 +179,7 @@ class Observation(Record):
 
     reviewer: Name
     paper: Name
-    dose: Literal[5, 8, 20]
+    dose: Annotated[Literal[5, 8, 20], BeforeValidator(_whole)]
     """The context size that was asked for."""
     scores: Scores
     context: list[ContextReview] = Field(max_length=MAX_CONTEXT)
@@ -187,7 +187,7 @@ class Observation(Record):
     session: Ordinal | None = None
     position: Ordinal | None = None
     """The licence's place in its session, from 1."""
-    coin: Literal[5, 20] | None = None
+    coin: Annotated[Literal[5, 20] | None, BeforeValidator(_whole)] = None
     """How the coin fell. Null for a session's first licence."""
     platform_id: Name | None = None
     """The platform's id for the review."""
@@ -259,6 +259,6 @@ class ReviewSubmitted(Observation, EventData):
 
 
 class ReviewImported(Observation, EventData):
-    """A review from an observation file. The key is `review/<hash of its values>/<nth such row of the file>`."""
+    """A review from a file. The key is `review/<hash of its values>/<nth such row of the file>`."""
 
     type = "review.imported"

@@ -33,83 +33,83 @@ def _path(*known: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Optional = Annotated[str, AfterValidator(_field)]
-Required = Annotated[Optional, Field(min_length=1)]
+OptionalField = Annotated[str, AfterValidator(_field)]
+RequiredField = Annotated[OptionalField, Field(min_length=1)]
 PathBeforeLicence = Annotated[str, _path("reviewer", "reference")]
-PathAfterLicence = Annotated[str, _path("reviewer", "reference", "licence", "paper")]
+PathAfterLicence = Annotated[str, _path("reviewer", "licence", "paper")]
 Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 
 class LicenceRequest(Section):
     path: PathBeforeLicence = Field("/v1/licences", min_length=1)
     """Where to POST. It may hold {reviewer} and {reference}."""
-    reviewer: Optional = "reviewer"
+    reviewer: OptionalField = "reviewer"
     """The reviewer's name. "" if the key or the path says who asks."""
-    reference: Optional = "reference"
+    reference: OptionalField = "reference"
     """Our own name for the request, by which it can be looked up."""
-    context_size: Required = "context_size"
+    context_size: RequiredField = "context_size"
     """The dose."""
 
 
 class LicenceReply(Section):
-    root: Optional = ""
+    root: OptionalField = ""
     """Where the licence is in the reply. The fields below start from there."""
-    licence: Required = "id"
+    licence: RequiredField = "id"
     """The licence's id. If licences have none, name the paper's id here too."""
-    paper: Required = "paper.id"
+    paper: RequiredField = "paper.id"
     """The paper's id."""
-    title: Optional = "paper.title"
-    text: Required = "paper.text"
-    authors: Optional = "paper.authors"
+    title: OptionalField = "paper.title"
+    text: RequiredField = "paper.text"
+    authors: OptionalField = "paper.authors"
     """One author's id or a list of them. "" if the platform hides authors."""
-    context: Required = "review_context"
+    context: RequiredField = "review_context"
     """The list of earlier reviews."""
 
 
 class ReviewFields(Section):
-    novelty: Required = "scores.novelty"
-    rigour: Required = "scores.rigour"
-    clarity: Required = "scores.clarity"
-    significance: Required = "scores.significance"
-    text: Required = "text"
+    novelty: RequiredField = "scores.novelty"
+    rigour: RequiredField = "scores.rigour"
+    clarity: RequiredField = "scores.clarity"
+    significance: RequiredField = "scores.significance"
+    text: RequiredField = "text"
 
 
 class ContextFields(ReviewFields):
-    id: Required = "id"
+    id: RequiredField = "id"
     """The id by which the review is rated."""
-    rank: Optional = "rank"
+    rank: OptionalField = "rank"
     """Its peer rank, from 1 for the best. The model is not shown it."""
 
 
 class Submission(ReviewFields):
     method: Literal["POST", "PUT"] = "POST"
     path: PathAfterLicence = Field("/v1/licences/{licence}/review", min_length=1)
-    """It may hold {reviewer}, {reference}, {licence} and {paper}."""
-    reviewer: Optional = ""
+    """It may hold {reviewer}, {licence} and {paper}."""
+    reviewer: OptionalField = ""
     """The reviewer's name, if the body must hold it."""
-    licence: Optional = ""
+    licence: OptionalField = ""
     """The licence's id, if the body must hold it."""
-    paper: Optional = ""
+    paper: OptionalField = ""
     """The paper's id, if the body must hold it."""
-    ratings: Optional = "ratings"
+    ratings: OptionalField = "ratings"
     """The list of ratings of the shown reviews. The next three are the fields of one rating."""
-    rated: Required = "review_id"
-    correctness: Required = "correctness"
-    thoroughness: Required = "thoroughness"
-    receipt: Optional = "id"
+    rated: RequiredField = "review_id"
+    correctness: RequiredField = "correctness"
+    thoroughness: RequiredField = "thoroughness"
+    receipt: OptionalField = "id"
     """In the reply: the id of the accepted review. "" if any 2xx status means that it was accepted."""
 
 
 class Lookup(Section):
     licence: PathBeforeLicence = "/v1/licences?reference={reference}"
     """Where to GET a licence by its {reference}. "" if the platform cannot say."""
-    licence_root: Optional = ""
+    licence_root: OptionalField = ""
     """Where the licence is in that reply."""
     review: PathAfterLicence = "/v1/licences/{licence}/review"
     """Where to GET the review that was submitted under a licence. "" if the platform cannot say."""
-    receipt: Required = "id"
+    receipt: RequiredField = "id"
     """The review's id in that reply."""
-    absent_field: Optional = "error.code"
+    absent_field: OptionalField = "error.code"
     """A request is sent again only if this field of the look-up's reply holds absent_value. "" for never."""
     absent_value: str = Field("never_received", min_length=1)
     """The platform's word that the request did not arrive. A bare 404 is not that."""
@@ -119,9 +119,7 @@ class Lookup(Section):
         if self.licence and "{reference}" not in self.licence:
             raise ValueError("licence must hold {reference}, or it could find another request's licence")
         if self.review and not set(PLACEHOLDER.findall(self.review)) - {"reviewer"}:
-            raise ValueError(
-                "review must hold {licence}, {reference} or {paper}, or it could find another review"
-            )
+            raise ValueError("review must hold {licence} or {paper}, or it could find another review")
         return self
 
 
@@ -159,6 +157,8 @@ class Platform(Section):
         _keep_apart("submission", rating)
         if self.lookup.licence and not (self.request.reference or "{reference}" in self.request.path):
             raise ValueError('request sends no reference to look up by, so set lookup.licence = ""')
+        if not any(sent[name] or f"{{{name}}}" in self.submission.path for name in ("licence", "paper")):
+            raise ValueError("submission must name the licence or the paper, in its path or in its body")
         return self
 
     def key_variable(self, reviewer: str) -> str:

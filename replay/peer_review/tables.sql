@@ -1,18 +1,14 @@
--- A plain cast would round 7.5 to 8.
-CREATE MACRO whole_number(value) AS
-    CASE WHEN TRY_CAST(value AS DOUBLE) % 1 = 0 THEN TRY_CAST(TRY_CAST(value AS DOUBLE) AS INTEGER) END;
-
 CREATE VIEW reviews AS
 SELECT
     coalesce(key, 'event/' || seq) AS review_id,
-    data ->> 'reviewer' AS reviewer,
-    data ->> 'paper' AS paper,
-    whole_number(data ->> 'dose') AS dose,
-    whole_number(data ->> 'session') AS session,
-    whole_number(data ->> 'position') AS position,
+    as_text(data -> 'reviewer') AS reviewer,
+    as_text(data -> 'paper') AS paper,
+    as_integer(data -> 'dose') AS dose,
+    as_integer(data -> 'session') AS session,
+    as_integer(data -> 'position') AS position,
     json_array_length(data, '$.context')::INTEGER AS context_size,
-    data ->> 'platform_id' AS platform_id,
-    data ->> 'text' AS text,
+    as_text(data -> 'platform_id') AS platform_id,
+    as_text(data -> 'text') AS text,
     type = 'review.imported' AS imported,
     seq
 FROM events
@@ -37,18 +33,18 @@ WITH requested AS (
 ), granted AS (
     SELECT key, arg_min(data, seq) AS data FROM events WHERE type = 'licence.granted' GROUP BY key
 ), dropped AS (
-    SELECT key, arg_min(data ->> 'cause', seq) AS cause FROM events WHERE type = 'unit.dropped' GROUP BY key
+    SELECT key, arg_min(as_text(data -> 'cause'), seq) AS cause FROM events WHERE type = 'unit.dropped' GROUP BY key
 ), submitted AS (
     SELECT DISTINCT key FROM events WHERE type = 'review.submitted'
 )
 SELECT
-    requested.data ->> 'reviewer' AS reviewer,
-    whole_number(requested.data ->> 'session') AS session,
-    whole_number(requested.data ->> 'position') AS position,
-    whole_number(requested.data ->> 'dose') AS dose,
+    as_text(requested.data -> 'reviewer') AS reviewer,
+    as_integer(requested.data -> 'session') AS session,
+    as_integer(requested.data -> 'position') AS position,
+    as_integer(requested.data -> 'dose') AS dose,
     CASE WHEN submitted.key IS NOT NULL THEN 'submitted' ELSE coalesce(dropped.cause, 'open') END AS status,
-    granted.data ->> 'paper' AS paper,
-    whole_number(granted.data ->> 'context_size') AS context_size,
+    as_text(granted.data -> 'paper') AS paper,
+    as_integer(granted.data -> 'context_size') AS context_size,
     coalesce(json_array_length(granted.data, '$.authors') > 0, false) AS author_known,
     submitted.key AS review_id,
     requested.seq
@@ -75,7 +71,7 @@ COMMENT ON COLUMN licences.seq IS 'The licence.requested or review.imported even
 
 CREATE VIEW ratings AS
 WITH shown AS (
-    SELECT coalesce(key, 'event/' || seq) AS review_id, seq, json_extract(data, '$.context[*]') AS context
+    SELECT coalesce(key, 'event/' || seq) AS review_id, seq, as_list(data -> 'context') AS context
     FROM events
     WHERE type IN ('review.submitted', 'review.imported')
 ), listed AS (
@@ -84,8 +80,8 @@ WITH shown AS (
 SELECT
     review_id,
     slot::INTEGER AS slot,
-    whole_number(review ->> 'correctness') AS correctness,
-    whole_number(review ->> 'thoroughness') AS thoroughness,
+    as_integer(review -> 'correctness') AS correctness,
+    as_integer(review -> 'thoroughness') AS thoroughness,
     seq
 FROM listed
 WHERE coalesce(correctness, thoroughness) IS NOT NULL;
@@ -99,7 +95,7 @@ COMMENT ON COLUMN ratings.seq IS 'The review.submitted or review.imported event.
 
 CREATE VIEW context_reviews AS
 WITH shown AS (
-    SELECT coalesce(key, 'event/' || seq) AS review_id, seq, json_extract(data, '$.context[*]') AS context
+    SELECT coalesce(key, 'event/' || seq) AS review_id, seq, as_list(data -> 'context') AS context
     FROM events
     WHERE type IN ('review.submitted', 'review.imported')
 ), listed AS (
@@ -108,13 +104,15 @@ WITH shown AS (
     SELECT
         review_id,
         slot::INTEGER AS slot,
-        whole_number(review ->> 'rank') AS rank,
+        as_integer(review -> 'rank') AS rank,
         unnest(['novelty', 'rigour', 'clarity', 'significance']) AS dimension,
-        unnest(review ->> ['$.scores.novelty', '$.scores.rigour', '$.scores.clarity', '$.scores.significance']) AS given,
+        unnest(json_extract(review, ['$.scores.novelty', '$.scores.rigour', '$.scores.clarity', '$.scores.significance'])) AS given,
         seq
     FROM listed
 )
-SELECT review_id, slot, rank, dimension, whole_number(given) AS score, seq FROM scored WHERE score IS NOT NULL;
+SELECT review_id, slot, rank, dimension, TRY_CAST(as_integer(given) AS INTEGER) AS score, seq
+FROM scored
+WHERE score IS NOT NULL;
 
 COMMENT ON VIEW context_reviews IS 'One score of one earlier review that a reviewer was shown.';
 COMMENT ON COLUMN context_reviews.review_id IS 'The review whose author was shown it.';
@@ -130,7 +128,7 @@ WITH given AS (
     SELECT
         seq,
         unnest(['novelty', 'rigour', 'clarity', 'significance']) AS dimension,
-        unnest(data ->> ['$.scores.novelty', '$.scores.rigour', '$.scores.clarity', '$.scores.significance']) AS score
+        unnest(json_extract(data, ['$.scores.novelty', '$.scores.rigour', '$.scores.clarity', '$.scores.significance'])) AS score
     FROM events
     WHERE type IN ('review.submitted', 'review.imported')
 ), context AS (
@@ -144,7 +142,7 @@ SELECT
     paper,
     dose,
     dimension,
-    whole_number(given.score) AS score,
+    as_integer(given.score) AS score,
     coalesce(n, 0)::INTEGER AS context_n,
     total / n AS context_mean,
     CASE WHEN n > 1 THEN sqrt((n * squares - total * total) / (n * (n - 1))) END AS context_sd,
@@ -167,10 +165,10 @@ COMMENT ON COLUMN review_scores.seq IS 'The review.submitted or review.imported 
 
 CREATE VIEW conflicts AS
 SELECT
-    data ->> 'reviewer' AS reviewer,
-    whole_number(data ->> 'session') AS session,
-    whole_number(data ->> 'position') AS position,
-    data ->> 'stage' AS stage,
+    as_text(data -> 'reviewer') AS reviewer,
+    as_integer(data -> 'session') AS session,
+    as_integer(data -> 'position') AS position,
+    as_text(data -> 'stage') AS stage,
     seq
 FROM events
 WHERE type = 'platform.conflict';

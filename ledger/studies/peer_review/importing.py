@@ -1,0 +1,116 @@
+"""Importing reviews that were gathered elsewhere: all of a file or none of it, and each review once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import sha256
+from os import PathLike
+from pathlib import Path
+
+import orjson
+
+from ....schemas.errors import InputError
+from ....schemas.peer_review import Observation, PeerReviewPlan
+from ...log.reader import read_events
+from ...log.verify import verify
+from ...log.writer import Ledger, encode_new
+from ...run.lock import sole_runner
+from ...run.plans import read_plan
+from ...run.registration import register_import
+from .observations import ObservationFile, read_observations
+
+
+@dataclass(frozen=True)
+class Imported:
+    added: int
+    already_there: int
+    simulated: bool
+    warnings: tuple[str, ...]
+
+
+def import_observations(
+    ledger: str | PathLike[str], file: str | PathLike[str], plan: str | PathLike[str]
+) -> Imported:
+    """Add the reviews of an observation file to a ledger, which is created if missing."""
+    ledger, file, plan = Path(ledger), Path(file), Path(plan)
+    study, given = read_plan(plan)
+    if not isinstance(given, PeerReviewPlan):
+        raise InputError(
+            f"{plan} is a {study.name} plan. `studyledger init peer-review` writes the one needed."
+        )
+    source = read_observations(file)
+    simulated = _is_simulated(file, source)
+    keys = dict(_keys(source))
+    encoded = {line: _encode(file, line, source.observations[line], key) for line, key in keys.items()}
+    with sole_runner(ledger), Ledger(ledger) as writer:
+        register_import(writer, plan)
+        known, pairs = set[str | None](), set[tuple[object, object]]()
+        for event in read_events(ledger, end=verify(ledger).end):
+            if event.type == "review.imported":
+                if bool(event.data.get("simulated")) != simulated:
+                    raise InputError(
+                        f"{ledger} and {file} would mix simulated and real reviews. Import into a new ledger."
+                    )
+                known.add(event.key)
+                pairs.add((event.data.get("reviewer"), event.data.get("paper")))
+        new = {line: source.observations[line] for line, key in keys.items() if key not in known}
+        if new:
+            writer.append_encoded([encoded[line] for line in new])
+    warnings = tuple(_warnings(source, new, pairs))
+    return Imported(len(new), len(keys) - len(new), simulated, warnings)
+
+
+def _is_simulated(file: Path, source: ObservationFile) -> bool:
+    lines = {observation.simulated: line for line, observation in reversed(source.observations.items())}
+    if len(lines) > 1:
+        raise InputError(
+            f"{file}, line {lines[True]}: simulated is true, but not on line {lines[False]}. "
+            "A ledger is simulated or real for life, so nothing was imported. Split the file."
+        )
+    return True in lines
+
+
+def _keys(source: ObservationFile) -> Iterator[tuple[int, str]]:
+    """A review is known by its values, and by how many rows of its file had the same ones before it.
+
+    Its text is left out, because a spreadsheet changes white space.
+    """
+    seen = Counter[str]()
+    for line, observation in source.observations.items():
+        values = observation.model_dump(exclude={"text", "simulated"}, exclude_none=True)
+        digest = sha256(orjson.dumps(values, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
+        seen[digest] += 1
+        yield line, f"review/{digest}/{seen[digest]}"
+
+
+def _encode(file: Path, line: int, observation: Observation, key: str) -> bytes:
+    try:
+        return encode_new("review.imported", observation.model_dump(), key)
+    except InputError as error:
+        raise InputError(f"{file}, line {line}: {error}. Nothing was imported.") from None
+
+
+def _warnings(
+    source: ObservationFile, new: dict[int, Observation], pairs: set[tuple[object, object]]
+) -> Iterator[str]:
+    if source.unused:
+        yield f"These are no part of an observation, and were left out: {_some(source.unused)}."
+    again: list[str] = []
+    for line, observation in new.items():
+        if (pair := (observation.reviewer, observation.paper)) in pairs:
+            again.append(f"line {line}")
+        pairs.add(pair)
+    if again:
+        yield (
+            f"The same reviewer has reviewed the same paper before: {_some(again)}. Each row counts as a "
+            "review. If they are copies or corrections, import a clean file into a new ledger."
+        )
+    spellings = defaultdict[str, set[str]](set)
+    for reviewer, _ in pairs:
+        spellings[str(reviewer).strip().casefold()].add(repr(reviewer))
+    if alike := sorted(" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1):
+        yield f"These count as different reviewers, though their names are nearly the same: {_some(alike)}."
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")

@@ -1,0 +1,137 @@
+"""The peer-review field study: a coin sets how many earlier reviews each licence asks to be shown."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ....schemas.events import Question
+from ....schemas.peer_review import Observation, PeerReviewPlan
+from ...log.format import Event
+from ...run.signals import Dropped
+from ...run.steps import Run
+from ...run.study import Study
+from .prompt import read_review, review_prompt
+from .slot import Slot
+from .wire import Licence, Review, Unreadable
+
+if TYPE_CHECKING:
+    from ...sandbox.server import Handler
+
+_CAUSES = {
+    "licence_conflict": "The platform answered the licence request with a conflict (409)",
+    "licence_refused": "The platform refused the licence",
+    "licence_failed": "The licence request failed",
+    "licence_unreadable": "The platform's reply could not be read as a licence",
+    "licence_unknown": "The licence request got no reply, and the platform could not say what became of it",
+    "own_paper": "The paper was by one of the operator's own agents, and was declined",
+    "reciprocal_pair": "The paper's author had reviewed the operator's papers, so it was declined",
+    "too_long": "The paper and its context were longer than the plan allows, and were not cut short",
+    "content_filter": "The provider's content filter blocked the reviewer",
+    "refusal": "The reviewer refused to review the paper",
+    "invalid_reply": "The reviewer's reply was not a valid review, and was not submitted",
+    "submission_conflict": "The platform answered the submission with a conflict (409)",
+    "submission_refused": "The platform refused the submission",
+    "submission_failed": "The submission failed, and the platform confirmed that it took no effect",
+    "submission_unknown": "The platform could not say whether it had accepted the review, which is left out",
+}
+
+
+async def protocol(run: Run, plan: PeerReviewPlan) -> None:
+    async def sessions(reviewer: str) -> None:
+        for session in range(1, plan.sessions + 1):
+            for position in range(1, plan.licences_per_session + 1):
+                slot = Slot(run, plan.platform, reviewer, session, position)
+                await run.unit(slot.name, partial(_use_slot, run, plan, slot))
+
+    await run.gather(*map(sessions, plan.reviewers))
+
+
+async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot) -> None:
+    coin = None
+    if slot.position > 1:
+        [coin] = run.draw(f"dose/{slot.name}", plan.doses)
+        await slot.log("coin.flipped", "dose", dose=coin)
+    dose = coin or plan.first_dose
+    licence = await slot.request_licence(dose)
+    try:
+        await _check_authors(plan, slot, licence)
+        review = await _write_review(run, plan, slot, licence)
+    except Dropped:
+        await slot.hand_back()
+        raise
+    platform_id = await slot.submit(licence, review)
+    observation = Observation.model_validate(
+        {
+            **slot.place,
+            "paper": str(licence.paper),
+            "dose": dose,
+            "coin": coin,
+            "scores": review.scores,
+            "text": review.text,
+            "context": [
+                shown.review.model_dump() | rating
+                for shown, rating in zip(licence.context, review.ratings, strict=True)
+            ],
+            "platform_id": platform_id,
+        }
+    )
+    await run.log("review.submitted", f"review/{slot.name}", **observation.model_dump(exclude={"simulated"}))
+
+
+async def _check_authors(plan: PeerReviewPlan, slot: Slot, licence: Licence) -> None:
+    excluded = {_folded(author): "reciprocal_pair" for author in plan.reciprocal_authors}
+    excluded |= {_folded(agent): "own_paper" for agent in (*plan.reviewers, *plan.own_agents)}
+    for author in licence.authors or ():
+        if cause := excluded.get(_folded(author)):
+            await slot.log("licence.declined", "licence", cause=cause, author=author)
+            raise Dropped(cause, f"the paper {licence.paper} is by {author}")
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+async def _write_review(run: Run, plan: PeerReviewPlan, slot: Slot, licence: Licence) -> Review:
+    prompt = review_prompt(plan.prompts, licence)
+    if (size := len(prompt.encode())) > plan.prompts.max_bytes:
+        raise Dropped("too_long", f"the prompt has {size} bytes")
+    reply = await run.ask(f"review/{slot.name}", prompt)
+    try:
+        return read_review(reply.text, len(licence.context))
+    except Unreadable as problem:
+        cut = " (it was cut off at max_tokens)" if reply.stop_reason == "max_tokens" else ""
+        raise Dropped("invalid_reply", f"{problem}{cut}", reply.seq) from None
+
+
+def caveats(events: Iterable[Event]) -> list[str]:
+    granted = hidden = imported = 0
+    for event in events:
+        granted += event.type == "licence.granted"
+        hidden += event.type == "licence.granted" and not event.data.get("authors")
+        imported += event.type == "review.imported"
+    if imported:
+        return ["Observation files name no authors, so own papers and reciprocal pairs could not be checked."]
+    if hidden:
+        return [
+            f"The platform hid the authors in {hidden} of {granted} granted licences, "
+            "so own papers and reciprocal pairs could not be checked for those."
+        ]
+    return []
+
+
+def _sandbox(plan: PeerReviewPlan, questions: Sequence[Question]) -> "list[Handler]":
+    from ...sandbox.model import StandIn
+    from ...sandbox.platform import Platform
+    from ...sandbox.reviewer import Reviewer
+
+    return [StandIn(plan.sandbox, questions, Reviewer(plan)), Platform(plan)]
+
+
+study = Study(
+    "peer-review",
+    PeerReviewPlan,
+    protocol,
+    contingencies={cause: f"{sentence}; the slot was not replaced." for cause, sentence in _CAUSES.items()},
+    sandbox=_sandbox,
+    caveats=caveats,
+)
