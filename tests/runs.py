@@ -67,7 +67,7 @@ BLOCK = error(400, "invalid_request_error", "Output blocked by content filtering
 
 
 class Provider:
-    """Answers with `script(step, n)`, where n counts the requests for that step from 1, or else with ANSWER."""
+    """Answers the nth request for a step with `script(step, n)`, or else with ANSWER."""
 
     def __init__(self, script=lambda step, n: None):
         self.script, self.requests, self.steps, self._lock = script, [], [], threading.Lock()

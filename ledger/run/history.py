@@ -29,6 +29,19 @@ class History:
         self.state = State()
         self._offsets: dict[tuple[str, str], tuple[int, ...]] = {}
 
+    def catch_up(self) -> None:
+        """Verify and add the events that were appended since."""
+        start, self.end = self.end, verify(self.path, start=self.end).require().end
+        for offset, line in read_lines(self.path, start=start, end=self.end):
+            event = parse_in(self.path, line)
+            try:
+                self.add(offset, event)
+            except (KeyError, TypeError, AttributeError):
+                raise CheckFailed(
+                    f"{self.path}, line {event.seq}: this {event.type} event does not fit its schema. "
+                    "`studyledger audit` says how."
+                ) from None
+
     def add(self, offset: int, event: Event) -> None:
         self.state.apply(event.type, event.key, event.data)
         if event.key is not None:
@@ -49,16 +62,6 @@ class History:
 
 
 def read_history(path: Path) -> History:
-    """The history of a ledger, which must verify."""
-    verification = verify(path).require()
-    history = History(path, verification.end)
-    for offset, line in read_lines(path, end=verification.end):
-        event = parse_in(path, line)
-        try:
-            history.add(offset, event)
-        except (KeyError, TypeError, AttributeError):
-            raise CheckFailed(
-                f"{path}, line {event.seq}: this {event.type} event does not fit its schema. "
-                "`studyledger audit` says how."
-            ) from None
+    history = History(path)
+    history.catch_up()
     return history

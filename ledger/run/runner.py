@@ -1,6 +1,6 @@
 """Starting, resuming and stopping a study."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,6 @@ from .history import History, read_history
 from .lock import sole_runner
 from .plans import check_plan, read_plan
 from .registration import (
-    Entry,
     changes_on_resume,
     checked_battery,
     frozen_battery,
@@ -89,7 +88,7 @@ def run_study(
         if not (sandbox or register_only or state.counts["run.started"]):
             confirm()
         with Ledger(path) as writer:
-            _append(writer, state, [*_interrupted(state), *entries])
+            writer.append_many([*_interrupted(state), *entries])
             if not register_only:
                 _execute(definition, chosen, questions, history, writer, sandbox, limit, say)
         return _head(path)
@@ -106,13 +105,11 @@ def stop_study(ledger: str | PathLike[str], reason: str) -> Receipt:
         if state.stage != "unfinished":
             raise InputError(f"{path} holds no unfinished study to stop: it is {state.stage}.")
         with Ledger(path) as writer:
-            _append(
-                writer,
-                state,
+            writer.append_many(
                 [
                     *_interrupted(state),
                     ("study.stopped", {"reason": reason, "units_ended": state.units_ended}),
-                ],
+                ]
             )
     return _head(path)
 
@@ -175,15 +172,6 @@ def _interrupted(state: State) -> list[tuple[str, dict[str, Any], str | None]]:
     return [(type, {"attempt": attempt}, key) for type, attempts in pending for key, attempt in attempts]
 
 
-def _append(
-    writer: Ledger, state: State, entries: Iterable[Entry | tuple[str, dict[str, Any], str | None]]
-) -> None:
-    keyed = [entry if len(entry) == 3 else (*entry, None) for entry in entries]
-    writer.append_many(keyed)
-    for type, data, key in keyed:
-        state.apply(type, key, data)
-
-
 def _execute(
     study: Study,
     plan: Plan,
@@ -201,7 +189,8 @@ def _execute(
     with ExitStack() as stack:
         address = stack.enter_context(serve(*study.sandbox(plan, questions))) if sandbox else None
         clients = Clients(plan.operations, address)
-        _append(writer, history.state, [("run.started", {"address": clients.address, "limit": limit})])
+        writer.append("run.started", {"address": clients.address, "limit": limit})
+        history.catch_up()
         # A mended study file must still give every logged step.
         mended = history.state.study_sha256 != (history.state.registration or {})["study_sha256"]
         run = LiveRun(plan, history, writer, clients, limit, redo=mended)

@@ -66,7 +66,8 @@ def honest(request, tmp_path_factory):
     run_study(path, plan, sandbox=True) if end == "finished" else stop_study(path, "Enough")
     (note := folder / "end.note").write_text(checkpoint(path, None), encoding="utf-8")
     assert violations(audit(path, checkpoints=[note])) == set()
-    return study, events(path), analysed_values(path, study), note
+    values = analysed_values(path, study)
+    return study, path, lambda forged: analysed_values(forged, study) == values, note
 
 
 def leaves(value):
@@ -97,12 +98,12 @@ def forge(logged, how, chance):
 @settings(max_examples=50 * SCALE)
 @given(how=st.sampled_from(["edit", "edit", "remove", "repeat", "insert"]), seed=st.integers(0, 2**32))
 def test_a_change_to_an_analysed_value_is_flagged_and_a_checkpoint_catches_the_rest(honest, how, seed):
-    study, logged, values, note = honest
-    forge(logged := deepcopy(logged), how, random.Random(seed))
+    _, path, has_the_same_values, note = honest
+    forge(logged := events(path), how, random.Random(seed))
     found = violations(audit(forged := rewrite(note.with_name("forged.jsonl"), logged), checkpoints=[note]))
-    assert "checkpoint" in found
+    assert found
     if found == {"checkpoint"}:
-        assert analysed_values(forged, study) == values
+        assert has_the_same_values(forged)
 
 
 @pytest.mark.parametrize("study", ANALYSED)

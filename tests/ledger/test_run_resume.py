@@ -96,7 +96,7 @@ def test_design_and_analysis_never_change(tmp_path, ledger, change, shown):
 def test_an_operational_change_needs_a_reason_and_is_logged_once(tmp_path, ledger):
     pilot(ledger, small_plan(tmp_path), sandbox=True)
     plan = small_plan(tmp_path, operations={"concurrency": 2})
-    with pytest.raises(InputError, match="concurrency: registered 16, now 2\n.*--amend"):
+    with pytest.raises(InputError, match=r"concurrency: registered 16, now 2\n.*--amend"):
         run_study(ledger, plan, sandbox=True)
     pilot(ledger, plan, sandbox=True, amend="Rate limits")
     run_study(ledger, plan, sandbox=True, amend="Rate limits")
