@@ -33,6 +33,16 @@ class Silence:
     sent: bool = True
 
 
+def http_outcome(
+    result: Received | Silence, latency_ms: float, keys: Iterable[str] = ()
+) -> tuple[str, dict[str, Any]]:
+    """The type and data of an HTTP attempt's outcome, less the attempt's number."""
+    if isinstance(result, Received):
+        return "http.responded", outcome_fields(result, latency_ms, keys)
+    error = without_keys(result.error, keys)
+    return "http.failed", {"error": error, "sent": result.sent, "latency_ms": round(latency_ms, 3)}
+
+
 def outcome_fields(received: Received | None, latency_ms: float, keys: Iterable[str] = ()) -> dict[str, Any]:
     """The fields that every outcome has. `keys` are removed, should the service echo one."""
     status, body = (received.status, received.body) if received else (None, None)

@@ -29,6 +29,11 @@ def read_key(variable: str) -> str:
     return key
 
 
+def _route(address: str) -> dict[str, Any]:
+    """Loopback goes through no proxy, and plain HTTP is spared the loading of certificates."""
+    return {"trust_env": not is_loopback(address), "verify": not address.startswith("http://")}
+
+
 class Clients:
     """With a `sandbox` address, every request goes there with a dummy key."""
 
@@ -44,7 +49,7 @@ class Clients:
         self._local = is_loopback(base_url)
         key = self._key("ANTHROPIC_API_KEY")
         self.keys = {key}
-        self._closing, self._web = AsyncExitStack(), dict[bool, Any]()
+        self._closing, self._web = AsyncExitStack(), dict[str, Any]()
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=operations.concurrency)
         self._sdk = anthropic.AsyncAnthropic(
             api_key=key,
@@ -52,7 +57,7 @@ class Clients:
             max_retries=0,  # The SDK's own retries would not be logged.
             timeout=None,
             open_telemetry=False,
-            http_client=httpx2.AsyncClient(limits=limits, trust_env=not self._local),
+            http_client=httpx2.AsyncClient(limits=limits, **_route(base_url)),
         )
         self._closing.push_async_callback(self._sdk.close)
 
@@ -90,17 +95,16 @@ class Clients:
         if service.key_env:
             self.keys.add(key := self._key(service.key_env))
             headers[service.header] = service.template.replace("{key}", key)
-        local = is_loopback(address)
-        if local not in self._web:
+        if address not in self._web:
             # A fresh connection each time: one that the service has closed would make an outcome unknown.
             limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
             timeout = httpx.Timeout(None, connect=self._timeout / 2)
-            self._web[local] = httpx.AsyncClient(timeout=timeout, limits=limits, trust_env=not local)
-            self._closing.push_async_callback(self._web[local].aclose)
+            self._web[address] = httpx.AsyncClient(timeout=timeout, limits=limits, **_route(address))
+            self._closing.push_async_callback(self._web[address].aclose)
         url = address + intent["path"]
         try:
             return await self._receive(
-                self._web[local].request(intent["method"], url, json=intent["request"], headers=headers)
+                self._web[address].request(intent["method"], url, json=intent["request"], headers=headers)
             )
         except httpx.HTTPError as error:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from ...schemas.errors import CheckFailed
 from ...schemas.plan import Model, Plan
 from ..calls.model import model_outcome
-from ..calls.wire import Received, Silence, is_loopback, outcome_fields, plain_address, without_keys
+from ..calls.wire import Received, Silence, http_outcome, is_loopback, plain_address
 from ..log.format import Event
 from ..log.writer import Ledger
 from .clients import Clients
@@ -135,15 +135,10 @@ class LiveRun(Run):
                 self._stop("service", f"this ledger is simulated, so nothing is sent to {address}")
             await self._append("http.requested", key, {"attempt": number, "address": address, **intent})
             result, latency_ms = await _timed(self._clients.call_service(service, intent))
-            if isinstance(result, Received):
-                data = outcome_fields(result, latency_ms, self._clients.keys)
-                type, problem = "http.responded", f"HTTP {result.status} from {address}"
-                if data["simulated"] and self._state.mixes(type, data):
-                    data = {"error": OTHER_WORLD, "sent": False, "latency_ms": latency_ms}
-                    type, problem = "http.failed", OTHER_WORLD
-            else:
-                type, problem = "http.failed", without_keys(result.error, self._clients.keys)
-                data = {"error": problem, "sent": result.sent, "latency_ms": latency_ms}
+            type, data = http_outcome(result, latency_ms, self._clients.keys)
+            if data.get("simulated") and self._state.mixes(type, data):  # It never reached the real service.
+                type, data = http_outcome(Silence(OTHER_WORLD, sent=False), latency_ms)
+            problem = data.get("error") or f"HTTP {data['status']} from {address}"
             event = await self._append(type, key, {"attempt": number, **data})
             if problem == OTHER_WORLD or data.get("status") in service.stop_statuses:
                 self._stop("service", f"the service refused {key}: {problem}")
@@ -201,4 +196,4 @@ class LiveRun(Run):
 
 async def _timed(sending: Awaitable[Received | Silence]) -> tuple[Received | Silence, float]:
     start = perf_counter()
-    return await sending, round((perf_counter() - start) * 1000, 3)
+    return await sending, (perf_counter() - start) * 1000

@@ -38,7 +38,11 @@ RESULTS = {
 # Each run is a real process. They fork from one that has loaded the SDK, which takes a second.
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["studyledger.ledger.run.runner", "studyledger.ledger.run.rehearsal", "httpx"]
+    ["pytest", "httpx", "httpcore", "httpcore2", "anyio._backends._asyncio"]
+    + [
+        f"studyledger.ledger.{name}"
+        for name in ("run.runner", "run.rehearsal", "studies.peer_review.protocol")
+    ]
 )
 
 
