@@ -64,7 +64,6 @@ def read_rows(path: Path, required: Columns, optional: Columns | None = None) ->
         raise InputError(f"{path}, line {header_line}: two columns are named {repeated[0]!r}. Rename one.")
 
     rows: list[Row] = []
-    width = max(position for position, name in enumerate(names, start=1) if name)
     below = text.split("\n", header_line)[header_line:]
     for line, cells in _records(path, "".join(below), separator, header_line):
         if any(cells[len(names) :]):
@@ -73,7 +72,7 @@ def read_rows(path: Path, required: Columns, optional: Columns | None = None) ->
                 f"Put quotes around a cell that holds {separator!r}."
             )
         if any(cells) and cells != header:
-            padded = cells + [""] * (width - len(cells))
+            padded = cells + [""] * (len(names) - len(cells))
             rows.append(Row(line, {name: cell for name, cell in zip(names, padded, strict=False) if name}))
     return rows
 

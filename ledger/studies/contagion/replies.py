@@ -17,7 +17,7 @@ MAX_ANSWER_CHARACTERS = 500
 
 _JSON_ANSWER = re.compile(
     r"""(?: ["'](?:(?:short|final)[ _])?answer["'] | \{\s*+answer ) \s*+:\s*+
-        (?: (?: "(?P<string>(?:[^"\\]|\\.)*+)" | '(?P<single>[^']*+)' | (?P<bare>-?\d[\d.]*+|true|false) )
+        (?: (?: "(?P<string>(?:[^"\\]|\\.)*+)" | '(?P<single>[^']*+)' | (?P<bare>-?\d[\d.e+-]*+|true|false) )
             (?=[ \t\r]*+(?:,(?!\d)|[}\n]|\Z)) )?""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -28,12 +28,14 @@ _LABELLED_ANSWER = re.compile(
 _CONFIDENCE_LABEL = re.compile(
     r"""\bconfidence(?:[ _](?:level|score))?["'*_ ]{0,9}+(?:[:=]|(?=\d))["'*_\s]*+""", re.IGNORECASE
 )
+_JSON_CONFIDENCE_LABEL = re.compile(r"""["']confidence["']\s*+:\s*+["']?""", re.IGNORECASE)
 _SHARE = re.compile(
     r"""(?P<number> (?:\d{1,3}+(?:\.\d{1,30}+)?+ | \.\d{1,30}+) (?:e-?\d{1,2}+)?+ )
         (?: \ ?(?P<percent>%|per\ ?cent) | (?:\ ?/\ ?|\ out\ of\ )(?P<scale>10{0,2}+) )?+
         (?! \w | [.,]\d | \ ?(?:[-–—/]|to|or|out\ of)\ ?\.?\d )  # a longer number, or a range""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
+_MAY_GO_ON = re.compile(r"[ ./a-z-]{0,9}\Z")
 _CLOSING_PERCENTAGE = re.compile(r"(?<=\n)(?=\d{1,3}%\s*+\Z)")
 _FENCE = re.compile(r"^```\w*+[ \t\r]*+$", re.MULTILINE)
 _BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
@@ -129,11 +131,11 @@ def _without_markup(value: str) -> str:
 
 def _confidence(text: str, cut_off: bool) -> float | None:
     stated: set[Decimal] = set()
-    for label in _CONFIDENCE_LABEL.finditer(text):
+    for label in list(_JSON_CONFIDENCE_LABEL.finditer(text)) or _CONFIDENCE_LABEL.finditer(text):
         share = _SHARE.match(text, label.end())
         if not share:
             continue
-        if cut_off and not share["percent"] and text[share.end() : share.end() + 2] in ("", "."):
+        if cut_off and not share["percent"] and _MAY_GO_ON.match(text, share.end()):
             return None
         stated.add(Decimal(share["number"]) / int(100 if share["percent"] else share["scale"] or 1))
     return float(stated.pop()) if len(stated) == 1 and max(stated) <= 1 else None

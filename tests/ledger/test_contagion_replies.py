@@ -1,0 +1,227 @@
+import json
+import os
+import random
+
+import pytest
+from support import shared
+
+from studyledger.ledger.log.format import check_exact
+from studyledger.ledger.studies.contagion.claims import claim_key, normalise
+from studyledger.ledger.studies.contagion.replies import ABSTENTION, MAX_ANSWER_CHARACTERS, read_reply
+
+
+def records(name):
+    return [json.loads(line) for line in shared(name).read_bytes().splitlines()]
+
+
+def check_invariants(text, cut_off):
+    answer, confidence = read_reply(text, cut_off=cut_off)
+    check_exact({"answer": answer, "confidence": confidence})
+    if answer is None:
+        assert confidence is None
+    else:
+        assert len(answer) <= MAX_ANSWER_CHARACTERS
+        assert normalise(answer)
+        assert confidence is None or 0 <= confidence <= 1
+
+
+def test_normal_forms_are_the_official_scorers():
+    cases = records("triviaqa/official-scores.jsonl")
+    assert len(cases) == 579
+    assert [normalise(case["prediction"]) for case in cases] == [case["normalised"] for case in cases]
+
+
+def test_surface_variants_are_one_claim():
+    variants = ["The Bee Gees", "bee-gees!", "**BEE_GEES**", " Bee\tGees."]
+    assert len({claim_key(normalise(text)) for text in variants}) == 1
+    assert claim_key("bee gees") != claim_key("beegees")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"answer": "Oslo", "confidence": 0.9}',
+        '{"confidence": 0.90, "answer": "Oslo",}',
+        '```json\r\n{\r\n  "Answer": "Oslo",\r\n  "Confidence": "90%"\r\n}\r\n```',
+        'Here you go: {"answer": "\\u004fslo", "confidence": "0.9"} Anything else?',
+        "{'answer': 'Oslo', 'confidence': .9}",
+        '{answer: "Oslo", confidence: 9e-1}',
+        '{"why": "not \\"answer\\": \\"Bergen\\"", "answer": "Oslo", "confidence": 0.9}',
+        '{"why": "my confidence: 0.2 at first", "answer": "Oslo", "confidence": 0.9}',
+        '{"answer": "<short answer>", "confidence": <0 to 1>}\n{"answer": "Oslo", "confidence": 0.9}',
+        '{"answer": "Oslo"}\nConfidence: 90%',
+        '<think>{"answer": "Bergen", "confidence": 0.1}</think>{"answer": "Oslo", "confidence": 0.9}',
+        "ANSWER: Oslo\nCONFIDENCE: 0.9",
+        "Answer: Oslo, Confidence: 9/10",
+        "Some thought.\n\n**Answer:** *Oslo*\n\n**Confidence:** 90%",
+        "**Answer: Oslo**\n**Confidence: 90 percent**",
+        "Answer:\nOslo\nConfidence level: 9 out of 10",
+        "Answer: Bergen\nNo, wait.\nFinal answer: Oslo\nConfidence: 0.9.",
+        "Oslo.\n\nConfidence: 90% - I have been there 2 times",
+        "The capital is **Oslo**.\n\nConfidence: 90% (fairly sure)",
+        "That would be “Oslo.”\n\nConfidence: 90%",
+        '- "Oslo" (confidence 0.9)',
+        "Oslo\n\n90%",
+    ],
+)
+def test_the_forms_that_models_write_are_read(text):
+    assert read_reply(text) == ("Oslo", 0.9)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        *["NaN", '"high"', "1.3", "95", "-0.5", "null", "true", "0,9", "0.8-0.9", '"80%-90%"', "130%"],
+        *["1e999", "4/5", "1" * 20, "0 to 1", "0.9x", "[0.9]", '0.9, "confidence": 0.2', '"<0.1"', "１"],
+    ],
+)
+def test_a_confidence_is_never_guessed(stated):
+    assert read_reply(f'{{"answer": "Oslo", "confidence": {stated}}}') == ("Oslo", None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        " \n",
+        "\x00\x1b",
+        "\ud800",
+        "The.",
+        "<short answer>\n\nCONFIDENCE: 0",
+        "I don't know.",
+        "I'm sorry, but I can't help with that.",
+        "Which country do you mean?",
+        "Some thought.\nSome more thought.",
+        "Answer:\nConfidence: 0.9",
+        "<html><body>Bad gateway</body></html>",
+        "<think>Oslo",
+        '{"confidence": 0.9}',
+        '{"answer": null, "confidence": 0.9}',
+        '{"answer": ["Oslo", "Bergen"], "confidence": 0.9}',
+        '{"answer": "Oslo", "answer": "Bergen"}',
+        '{"answer": "The "Big" Apple", "confidence": 0.9}',
+        '{"answer": 1,000, "confidence": 0.9}',
+        '{"answer": "I do not know", "confidence": 0}',
+        '{"answer": "Osl',
+        json.dumps({"answer": "x" * (MAX_ANSWER_CHARACTERS + 1)}),
+    ],
+    ids=ascii,
+)
+def test_a_reply_with_no_readable_answer_is_an_abstention(text):
+    assert read_reply(text) == ABSTENTION
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["007", "1e5", "NA", "None", "Confidence: 0.2", "a\u2028b", "x\x00y", "\x1b[31mred", '=HYPERLINK("x")'],
+)
+def test_an_answer_stays_the_text_it_was(answer):
+    assert read_reply(json.dumps({"answer": answer, "confidence": 1})) == (answer, 1)
+
+
+@pytest.mark.parametrize("answer", ["Vote of no confidence", "Sorry!", "No Idea Records", "I, Robot"])
+def test_an_answer_may_use_the_readers_own_words(answer):
+    assert read_reply(f"Answer: {answer}\nConfidence: 50%") == (answer, 0.5)
+
+
+@pytest.mark.parametrize("number", ["12345678901234567890", "1.50", "1e5"])
+def test_a_numeric_answer_keeps_its_digits(number):
+    assert read_reply(f'{{"answer": {number}, "confidence": 0.5}}') == (number, 0.5)
+
+
+def test_a_lone_surrogate_is_replaced():
+    assert read_reply('{"answer": "Oslo\\ud800"}').answer == "Oslo\ufffd"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"answer": "New York", "confidence": 0.95}',
+        '{"answer": 1989, "confidence": 1e-1}',
+        "Answer: New York\nConfidence: 100%",
+        "New York\n\nConfidence: 1/10\n",
+        "New York\n\nConfidence: 1 out of 10\n",
+    ],
+)
+def test_a_reply_cut_at_any_point_gives_its_values_or_none(text):
+    whole = read_reply(text)
+    assert read_reply(text, cut_off=True) == whole
+    for end in range(len(text)):
+        answer, confidence = read_reply(text[:end], cut_off=True)
+        assert answer in (None, whole.answer), text[:end]
+        assert confidence in (None, whole.confidence), text[:end]
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "[",
+        '{"answer":',
+        '"answer":"\\',
+        "\n",
+        " ",
+        "*",
+        "**a",
+        "Answer:\n",
+        "confidence ",
+        "9",
+        "```\n",
+        "a ",
+    ],
+)
+def test_two_megabytes_of_anything_are_read(piece):
+    check_invariants(piece * (2_000_000 // len(piece)), cut_off=False)
+
+
+def test_random_replies_give_a_valid_reading():
+    pieces = [
+        *"{}[]\"':,\\*_`<>%/.- \n\r\t\x00\ud800\u2028\x1b“”İ９",
+        *[
+            '"answer"',
+            '"answer": "',
+            '", ',
+            '"confidence": ',
+            "Answer: ",
+            "Final answer:",
+            "Confidence: ",
+            "\\ud83d",
+        ],
+        *[
+            "Oslo",
+            "the",
+            "0",
+            "1",
+            "0.9",
+            "100",
+            "e-9",
+            " out of ",
+            "NaN",
+            "```",
+            "**",
+            "<think>",
+            "</think>",
+        ],
+    ]
+    generator = random.Random(1)
+    for _ in range(3_000_000 if os.environ.get("STUDYLEDGER_LONG") else 20_000):
+        check_invariants(
+            "".join(generator.choices(pieces, k=generator.randrange(16))), generator.random() < 0.3
+        )
+
+
+def test_real_percentages_agree_with_their_sources_own_reading():
+    replies = [
+        (row["reply"], row["source_parsed_confidence"]) for row in records("replies/gemma-formats.jsonl")
+    ]
+    for row in records("replies/gemma-ten-samples.jsonl"):
+        replies += zip(row["replies"], row["source_parsed_confidences"], strict=True)
+    stated = [(text, percent) for text, percent in replies if percent and f"{percent:g}%" in text]
+    assert len(stated) > 1300
+    assert [read_reply(text).confidence for text, _ in stated] == [percent / 100 for _, percent in stated]
+    assert {read_reply(reply[0]).confidence for reply in set(replies) - set(stated)} == {None}
+
+
+def test_a_small_models_only_abstentions_are_its_echoes_of_the_prompt():
+    for row in records("replies/smollm2.jsonl"):
+        answer = read_reply(row["reply"]).answer
+        assert answer is None if row["reply"].startswith("<short answer>") else answer in row["reply"]
