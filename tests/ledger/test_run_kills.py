@@ -69,7 +69,7 @@ def run(path, plan, chance=None):
             values["platform"] |= {"base_url": address, "key_env": "ANTHROPIC_API_KEY"}
         run_study(path, type(plan)(**values), register_only=True, amend="This server")
         while chance and b'"study.finished"' not in path.read_bytes():
-            size = path.stat().st_size + chance.randrange(60_000)
+            size = path.stat().st_size + chance.randrange(25_000)
             (runner := processes.Process(target=run_study, args=(path,))).start()
             wait_until(lambda: path.stat().st_size > size or not runner.is_alive())  # noqa: B023
             runner.kill()

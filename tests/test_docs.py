@@ -1,0 +1,71 @@
+"""The docs and the help are true of the product."""
+
+import os
+import re
+import shlex
+import subprocess
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import click
+import pytest
+from support import ROOT, STUDYLEDGER, events
+
+PAGES = {
+    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+COMMANDS = {point.name: point.load() for point in entry_points(group="studyledger.commands")}
+COMMANDS |= {f"init {name}": command for name, command in COMMANDS["init"].commands.items()}
+
+
+def test_the_tutorial_works_as_written(tmp_path):
+    text = PAGES[ROOT / "docs" / "tutorial.md"]
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
+    path = f"{Path(STUDYLEDGER).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script],
+        cwd=tmp_path,
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert done.returncode == 0, done.stderr
+    [code] = re.findall(r"```python\n(.*?)```", text, re.S)
+    assert code == (tmp_path / "brevity.py").read_text()
+    assert len(code.splitlines()) < 50
+    for part in ("brevity: unfinished", "Realized n = 60 of 60 trials", "Brief minus plain"):
+        assert part in done.stdout
+    assert len(events(tmp_path / "trial.jsonl", "run.started")) == 2
+    assert len(events(tmp_path / "trial.jsonl", "model.responded")) == 60
+    assert "SIMULATED" in (tmp_path / "report.html").read_text().upper()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_an_example_and_a_page(name):
+    assert f"studyledger {name}" in COMMANDS[name].help.partition("Example")[2]
+    assert any(f"studyledger {name}" in text for text in PAGES.values())
+
+
+def test_every_option_in_an_example_exists():
+    texts = [*PAGES.values(), *(command.help for command in COMMANDS.values())]
+    lines = [
+        line
+        for text in texts
+        for line in re.findall(r"(?:^ *|\$ |`)studyledger ([a-z][^\n`|#\"']*)", text, re.M)
+    ]
+    assert len(lines) > 50
+    for words in map(shlex.split, (line.partition(" -- ")[0].rstrip("\\ ") for line in lines)):
+        command = COMMANDS.get(" ".join(words[:2])) or COMMANDS.get(words[0])
+        options = (
+            {opt for p in command.params if isinstance(p, click.Option) for opt in p.opts}
+            if command
+            else set()
+        )
+        assert {word for word in words if word.startswith("--")} <= options | {"--help"}, words
+
+
+def test_every_link_leads_to_a_file():
+    for page, text in PAGES.items():
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+            assert (page.parent / target).exists(), (page.name, target)
