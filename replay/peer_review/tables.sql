@@ -69,21 +69,22 @@ COMMENT ON COLUMN licences.author_known IS 'True if the platform showed the auth
 COMMENT ON COLUMN licences.review_id IS 'The review submitted under it, if any.';
 COMMENT ON COLUMN licences.seq IS 'The licence.requested or review.imported event.';
 
-CREATE VIEW ratings AS
-WITH shown AS (
+CREATE OR REPLACE MACRO shown_reviews() AS TABLE
+SELECT review_id, seq, unnest(context) AS review, generate_subscripts(context, 1) AS slot
+FROM (
     SELECT coalesce(key, 'event/' || seq) AS review_id, seq, as_list(data -> 'context') AS context
     FROM events
     WHERE type IN ('review.submitted', 'review.imported')
-), listed AS (
-    SELECT review_id, seq, unnest(context) AS review, generate_subscripts(context, 1) AS slot FROM shown
-)
+);
+
+CREATE VIEW ratings AS
 SELECT
     review_id,
     slot::INTEGER AS slot,
     as_integer(review -> 'correctness') AS correctness,
     as_integer(review -> 'thoroughness') AS thoroughness,
     seq
-FROM listed
+FROM shown_reviews()
 WHERE coalesce(correctness, thoroughness) IS NOT NULL;
 
 COMMENT ON VIEW ratings IS 'The reviewer''s rating of one shown review.';
@@ -94,13 +95,7 @@ COMMENT ON COLUMN ratings.thoroughness IS 'From 1 to 5.';
 COMMENT ON COLUMN ratings.seq IS 'The review.submitted or review.imported event.';
 
 CREATE VIEW context_reviews AS
-WITH shown AS (
-    SELECT coalesce(key, 'event/' || seq) AS review_id, seq, as_list(data -> 'context') AS context
-    FROM events
-    WHERE type IN ('review.submitted', 'review.imported')
-), listed AS (
-    SELECT review_id, seq, unnest(context) AS review, generate_subscripts(context, 1) AS slot FROM shown
-), scored AS (
+WITH scored AS (
     SELECT
         review_id,
         slot::INTEGER AS slot,
@@ -108,7 +103,7 @@ WITH shown AS (
         unnest(['novelty', 'rigour', 'clarity', 'significance']) AS dimension,
         unnest(json_extract(review, ['$.scores.novelty', '$.scores.rigour', '$.scores.clarity', '$.scores.significance'])) AS given,
         seq
-    FROM listed
+    FROM shown_reviews()
 )
 SELECT review_id, slot, rank, dimension, TRY_CAST(as_integer(given) AS INTEGER) AS score, seq
 FROM scored

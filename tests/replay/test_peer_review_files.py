@@ -187,6 +187,7 @@ def test_identical_rows_of_one_file_are_all_kept_with_a_warning(ledger, bring):
         "\ufeff" + FLAT.replace("\n", "\r\n"),
         "Reviews of August;;\n\n" + FLAT.replace(",", ";").replace(";6;", ";6,0;") + ";;;\n",
         FLAT.replace(HEADER, HEADER.upper().replace("_", " ")).replace(",7,", ",7.0,"),
+        FLAT.replace(",20,", ",2.000000e+01,"),
         FLAT.replace(HEADER, HEADER + "".join(f",context.3.scores.{name}" for name in scores(0))).strip()
         + ",NA" * 4,
     ],
@@ -232,6 +233,13 @@ def test_a_bad_row_is_named_by_line_and_field_and_nothing_is_imported(ledger, br
 def test_fields_that_are_left_out_and_names_that_nearly_agree_are_reported(bring):
     unused, alike = bring([ROW | {"when": "today"}, ROW | {"reviewer": "zoë", "paper": 17}]).warnings
     assert "when" in unused and "'Zoë' and 'zoë'" in alike
+
+
+def test_a_context_that_is_cut_short_or_larger_than_its_dose_is_reported(bring):
+    [cut] = bring(FLAT.removesuffix(",7,8\n")).warnings
+    assert "no score on some dimension" in cut and "line 2" in cut
+    [larger] = bring([ROW | {"paper": "other", "dose": 5, "context": ROW["context"] * 3}]).warnings
+    assert "More reviews were shown" in larger
 
 
 def test_imports_mix_neither_with_a_run_nor_real_with_simulated(run, bring):

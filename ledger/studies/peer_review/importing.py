@@ -95,6 +95,10 @@ def _warnings(
 ) -> Iterator[str]:
     if source.unused:
         yield f"These are no part of an observation, and were left out: {_some(source.unused)}."
+    if partial := [f"line {line}" for line, observation in new.items() if _lacks_a_score(observation)]:
+        yield f"A shown review has no score on some dimension, and counts on the others: {_some(partial)}."
+    if larger := [f"line {line}" for line, each in new.items() if len(each.context) > each.dose]:
+        yield f"More reviews were shown than the dose asked for: {_some(larger)}."
     again: list[str] = []
     for line, observation in new.items():
         if (pair := (observation.reviewer, observation.paper)) in pairs:
@@ -110,6 +114,10 @@ def _warnings(
         spellings[str(reviewer).strip().casefold()].add(repr(reviewer))
     if alike := sorted(" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1):
         yield f"These count as different reviewers, though their names are nearly the same: {_some(alike)}."
+
+
+def _lacks_a_score(observation: Observation) -> bool:
+    return any(None in vars(shown.scores).values() for shown in observation.context)
 
 
 def _some(items: list[str]) -> str:

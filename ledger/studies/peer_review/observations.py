@@ -19,6 +19,8 @@ _CONTEXT_COLUMN = re.compile(
     rf"context[\s._-]*(\d{{1,6}})[\s._-]*(?:scores[\s._-]*)?({'|'.join(_OF_CONTEXT)})"
 )
 _TEXTS = ("reviewer", "paper", "platform_id", "text", "id")
+_NUMBER = re.compile(r"[0-9]{1,10}(?:[.,]0{1,2}|(?:[.,][0-9]+)?[eE]\+?[0-9]{1,2})?")
+"""As spreadsheets write a whole number. 1.000 is not among them, since it may be a thousand."""
 _NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
 _FORMULA_GUARD = re.compile(r"\A'(?=\s*[=+\-@＝＋－＠]|[\t\r\n])")
 _MISTAKES_SHOWN = 10
@@ -147,8 +149,8 @@ def _value(name: str, cell: str) -> str | int | None:
     """A cell that is not what its column takes stays text, for the model to refuse."""
     if name in _TEXTS:
         return _FORMULA_GUARD.sub("", cell) or None
-    if whole := re.fullmatch(r"([0-9]{1,10})(?:[.,]0{1,2})?", cell):
-        return int(whole[1])
+    if _NUMBER.fullmatch(cell) and (number := float(cell.replace(",", "."))).is_integer():
+        return int(number)
     return None if cell.lower() in _NO_VALUE else cell
 
 
