@@ -12,7 +12,7 @@ from .scores import DOSES, NO_INFLUENCE, Scores, average, regress_on_dose
 
 LICENCES = """SELECT status, dose, count(*) AS licences,
     count(*) FILTER (paper IS NOT NULL AND NOT author_known) AS authors_unchecked
-FROM licences GROUP BY ALL ORDER BY status <> 'submitted', status, dose"""
+FROM licences GROUP BY status, dose ORDER BY status <> 'submitted', status, dose"""
 CONFLICTS = "SELECT stage, count(*) AS conflicts FROM conflicts GROUP BY ALL ORDER BY stage"
 SIZES = """SELECT dose, count(*) AS reviews, min(context_size) AS smallest, median(context_size) AS median,
     avg(context_size) AS mean, max(context_size) AS largest, count(*) FILTER (context_size < dose) AS short

@@ -1,3 +1,5 @@
+# Pyright does not see that a frozen pydantic model can be hashed.
+# pyright: reportArgumentType=false, reportUnknownArgumentType=false
 """S5: what the fitted dose-response would do to the platform's rank_score, whose form is assumed.
 
 Papers of a simulated corpus are reviewed one review after another, once with the fitted pull and once
@@ -157,9 +159,9 @@ def _review(corpus: Corpus, reviews: int, context: int, response: _Response) -> 
             consensus = scores[np.argsort(order[k, :k])[:n]].mean(axis=0)
             scores[k] = as_scores(private[k] + pull * (consensus - private[k]))
     overall = scores.mean(axis=2)
-    s = np.sum(weights * overall, axis=0)
+    s = np.average(overall, axis=0, weights=weights)
     return _Papers(
-        disagreement=np.sqrt(np.sum(weights * (overall - s) ** 2, axis=0)),
+        disagreement=np.sqrt(np.average((overall - s) ** 2, axis=0, weights=weights)),
         effective_n=1 / np.sum(weights**2, axis=0),
         error=float(np.sqrt(np.mean((s - quality.mean(axis=1)) ** 2))),
     )
@@ -167,7 +169,7 @@ def _review(corpus: Corpus, reviews: int, context: int, response: _Response) -> 
 
 @lru_cache(maxsize=1)
 def _draws(corpus: Corpus, reviews: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """True qualities, private judgements, weights that sum to 1, and the order in which contexts are filled."""
+    """True qualities, private judgements, weights that sum to 1, and the order that fills contexts."""
     rng = np.random.default_rng(corpus.seed)
     quality = qualities(rng, corpus, corpus.papers)
     private = quality + corpus.within_sd * correlated(rng, corpus, reviews, corpus.papers)

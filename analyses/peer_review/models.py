@@ -26,8 +26,8 @@ from .secondary import Secondary
 Bounds = tuple[float, float]
 
 
-def rational_pull(n: float, r: Any) -> Any:
-    """The registered lambda_B(n) = n tau^2 / (sigma^2 + n tau^2), for one r or an array of them."""
+def rational_pull(n: Any, r: Any) -> Any:
+    """The registered lambda_B(n) = n tau^2 / (sigma^2 + n tau^2), of numbers or of arrays."""
     return n * r**2 / (1 + n * r**2)
 
 
@@ -87,8 +87,8 @@ class _Arm:
     """The share of rows at each realized size."""
 
     def predict(self, form: str, assumed: Bounds) -> Floats:
-        squares = [share * _squares(form, assumed, n) for n, share in self.sizes.items()]
-        return np.log(np.add.reduce(squares) + self.rounding)
+        squares = sum(share * _squares(form, assumed, n) for n, share in self.sizes.items())
+        return np.log(np.asarray(squares) + self.rounding)
 
 
 def compare_models(scores: Scores, shape: Fit, tests: Secondary, settings: Analysis) -> Models:
@@ -134,11 +134,13 @@ def _bounds(arm: _Arm, assumed: Bounds, t: float) -> PullBounds:
 
 def _test_form(form: str, arms: list[_Arm], assumed: Bounds, df: int, alpha: float) -> Form:
     """Two means less one free parameter leave one degree of freedom. With two, the test is conservative."""
-    distance = np.add.reduce([((arm.log_square - arm.predict(form, assumed)) / arm.se) ** 2 for arm in arms])
+    low, high = ((arm.log_square - arm.predict(form, assumed)) / arm.se for arm in arms)
+    distance = low**2 + high**2
     p = two_sided_p(df, math.sqrt(distance.min()))
+    if p < alpha:
+        return Form(name=form, p=p, fits=False, noise_ratio=None)
     allowed = _grid(form, assumed)[0][distance <= 2 * fdtri(2, df, 1 - alpha)]
-    bounds = (float(allowed.min()), float(allowed.max())) if p >= alpha else None
-    return Form(name=form, p=p, fits=p >= alpha, noise_ratio=bounds)
+    return Form(name=form, p=p, fits=True, noise_ratio=(float(allowed.min()), float(allowed.max())))
 
 
 @lru_cache(maxsize=16)

@@ -91,7 +91,7 @@ def _platform_sd(shown: Scores) -> Floats:
     """For each row, the sample sd of all context scores shown on its dimension."""
 
     def total(values: Floats) -> Floats:
-        return np.bincount(shown.dimension, values)[shown.dimension]
+        return np.bincount(shown.dimension, values).astype(float)[shown.dimension]
 
     n = shown.n.astype(float)
     between = n * (shown.mean - total(n * shown.mean) / total(n)) ** 2

@@ -1,4 +1,4 @@
-"""The arrays that every test reads, whether they come from a ledger or from `power`, and the dose regression."""
+"""The arrays that every test reads, from a ledger or from `power`, and the regression on dose."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..statistics.regression import Codes, Correction, Estimate, Fit, Floats, Mask, count, group_mean, regress
+from ..statistics.regression import (
+    Codes,
+    Correction,
+    Estimate,
+    Fit,
+    Floats,
+    Mask,
+    count,
+    group_mean,
+    mean,
+    regress,
+)
 
 LOW, DEFAULT, HIGH = DOSES = 5, 8, 20
 NO_INFLUENCE = math.sqrt(2 / math.pi)
@@ -80,7 +91,7 @@ class Ratings:
 
 
 def pool(dimension: Codes, n: Codes, sd: Floats) -> Floats:
-    """For each row, sqrt(sum((n-1) sd^2) / sum(n-1)) over the contexts of its dimension. 0 if none has two."""
+    """For each row, sqrt(sum((n-1) sd^2) / sum(n-1)) over its dimension. 0 if no context has two."""
     df = np.maximum(n - 1, 0)
     squares = np.bincount(dimension, df * np.where(df > 0, sd, 0) ** 2)
     return np.sqrt(squares / np.maximum(np.bincount(dimension, df), 1))[dimension]
@@ -115,7 +126,7 @@ def regress_on_dose(
 
 
 def too_thin(rows: Scores, doses: Sequence[int]) -> str | None:
-    """Why `doses` cannot be compared within reviewers, if they cannot. One review gives an arm no variance."""
+    """Why `doses` cannot be compared within reviewers, or None. One review gives an arm no variance."""
     dose = rows.dose.astype(float)
     compared = group_mean(np.abs(dose - group_mean(dose, rows.reviewer)), rows.reviewer) > 0
     if missing := [str(arm) for arm in doses if not np.any(dose == arm)]:
@@ -130,5 +141,4 @@ def too_thin(rows: Scores, doses: Sequence[int]) -> str | None:
 
 def average(rows: Scores, outcome: Floats, alpha: float) -> Estimate:
     """The mean of an outcome, with errors clustered by pair."""
-    (fit,) = regress([outcome], [np.ones(len(outcome))], clusters=rows.pair)
-    return fit.contrast(1, alpha=alpha)
+    return mean(outcome, rows.pair).contrast(1, alpha=alpha)

@@ -45,12 +45,13 @@ def secondary(scores: Scores, ratings: Ratings, shape: Fit, settings: Analysis) 
     )
     if not h2.reason and not (below.any() and above.any()):
         h2 = Estimate(n=h2.n, clusters=h2.clusters, reason="no score lies on one side of its context mean")
+    correctness, thoroughness = _convergence(scores, ratings, alpha)
     return Secondary(
         s1_signed=s1,
         s2_curvature=shape.contrast(1, -(DEFAULT - LOW) / (HIGH - LOW), alpha=alpha),
         s3_interaction=s3,
-        s4_correctness=_convergence(scores, ratings, ratings.correctness, alpha),
-        s4_thoroughness=_convergence(scores, ratings, ratings.thoroughness, alpha),
+        s4_correctness=correctness,
+        s4_thoroughness=thoroughness,
         h2_asymmetry=h2,
     )
 
@@ -90,23 +91,38 @@ def _over_mean(values: Floats) -> Floats:
     return values / values.mean() if values.any() else values
 
 
-def _convergence(scores: Scores, ratings: Ratings, rating: Floats, alpha: float) -> Convergence:
-    """S4. The top slice and the sampled reviews count equally, whatever their shares of the context."""
-    given = ~np.isnan(rating)
-    rating, cell = rating[given], 2 * ratings.review[given] + ratings.top[given]
-    reviews, first_rows = np.unique(scores.review, return_index=True)
+def _convergence(scores: Scores, ratings: Ratings, alpha: float) -> list[Convergence]:
+    """S4, for correctness and for thoroughness."""
+    reviews = scores.where(np.unique(scores.review, return_index=True)[1])
 
-    def by_slice(values: Floats | None) -> Floats:
-        return np.bincount(cell, values, minlength=2 * len(reviews)).reshape(-1, 2).astype(float)
+    def tests(outcomes: list[Floats]) -> list[Estimate]:
+        rated = ~np.isnan(outcomes[0])
+        if not rated.any():
+            return [Estimate(reason="no review rates two or more shown reviews of one slice")] * len(outcomes)
+        kept = rated & ((reviews.dose == LOW) | (reviews.dose == HIGH))
+        fits = regress_on_dose(reviews.where(kept), [each[kept] for each in outcomes], correction="clusters")
+        return [fit.contrast(1, alpha=alpha) for fit in fits]
 
-    n = by_slice(None)
-    slices = np.sum(n > 1, axis=1)
-    if not slices.any():
-        missing = Estimate(reason="no review rates two or more shown reviews of one slice")
-        return Convergence(spread=missing, level=missing)
-    variance = by_slice((rating - group_mean(rating, cell)) ** 2) / np.maximum(n - 1, 1)
-    mean = by_slice(rating) / np.maximum(n, 1)
-    kept = (slices > 0) & np.isin(scores.dose[first_rows], (LOW, HIGH))
-    outcomes = [np.sum(value * (n > 1), axis=1)[kept] / slices[kept] for value in (variance, mean)]
-    spread, level = regress_on_dose(scores.where(first_rows[kept]), outcomes, correction="clusters")
-    return Convergence(spread=spread.contrast(1, alpha=alpha), level=level.contrast(1, alpha=alpha))
+    one, other = (
+        _variance_and_mean(ratings, scale, len(reviews.dose))
+        for scale in (ratings.correctness, ratings.thoroughness)
+    )
+    same_reviews = np.array_equal(np.isnan(one[0]), np.isnan(other[0]))
+    found = tests(one + other) if same_reviews else tests(one) + tests(other)
+    return [Convergence(spread=found[0], level=found[1]), Convergence(spread=found[2], level=found[3])]
+
+
+def _variance_and_mean(ratings: Ratings, scale: Floats, reviews: int) -> list[Floats]:
+    """Of the ratings given with each review. NaN if no slice has two.
+
+    The top slice and the sampled reviews count equally, whatever their shares of the context.
+    """
+    given = ~np.isnan(scale)
+    rating, cell = scale[given], 2 * ratings.review[given] + ratings.top[given]
+    n, total, squares = (
+        np.bincount(cell, weights, minlength=2 * reviews).reshape(-1, 2)
+        for weights in (None, rating, rating**2)
+    )
+    with np.errstate(invalid="ignore"):
+        by_slice = (n * squares - total**2) / (n * (n - 1)), total / n
+        return [np.where(n > 1, value, 0).sum(axis=1) / (n > 1).sum(axis=1) for value in by_slice]

@@ -91,13 +91,13 @@ def _primary(result: PeerReviewResult) -> Section:
     ]
     fallback = "set in the plan" if result.settings.platform_sd else "that of all context scores shown"
     text = [
-        "Y = |score - context mean| / context sample sd, regressed on assigned dose with reviewer and dimension "
-        "fixed effects. Errors are clustered by (reviewer, paper) pair, with t on clusters - 1. The mean and sd "
-        "of 5 reviews are noisier than those of 20, so Y falls with dose under no influence at all: from 1.10 "
-        "to 0.85 for normal scores.",
-        "The registration does not cover a unanimous context (sd 0). It is treated as a singleton: excluded, and "
-        f"given the platform-wide sd ({fallback}) in the fallback analysis. Two-way clustering, by reviewer and "
-        "by paper, is an added check.",
+        "Y = |score - context mean| / context sample sd, regressed on assigned dose with reviewer and "
+        "dimension fixed effects. Errors are clustered by (reviewer, paper) pair, with t on clusters - 1. "
+        "The mean and sd of 5 reviews are noisier than those of 20, so Y falls with dose under no "
+        "influence at all: from 1.10 to 0.85 for normal scores.",
+        "The registration does not cover a unanimous context (sd 0). It is treated as a singleton: "
+        f"excluded, and given the platform-wide sd ({fallback}) in the fallback analysis. Two-way "
+        "clustering, by reviewer and by paper, is an added check.",
         wording.detectable(result),
         *_reasons(estimates),
     ]
@@ -117,12 +117,13 @@ def _corrected(result: PeerReviewResult) -> Section:
         Labelled("Our score minus context mean", result.balance.leniency, False),
     ]
     text = [
-        "The same regression on Z = |score - context mean| / (pooled within-context sd x sqrt(r^2 + 1/n)), where "
-        "n is the realized context size and r is our reviewers' noise over that of the context's reviewers.",
-        f"It assumes that r is {result.settings.noise_ratio:g}. If our reviewers are less noisy than that, it too "
-        f"leans towards H1. {wording.noise_ratios(result)}",
-        "It also assumes that shown reviews are independent, and that small and large contexts differ only in "
-        f"size. {wording.balance(result)}",
+        "The same regression on Z = |score - context mean| / (pooled within-context sd x sqrt(r^2 + 1/n)), "
+        "where n is the realized context size and r is our reviewers' noise over that of the context's "
+        "reviewers.",
+        f"It assumes that r is {result.settings.noise_ratio:g}. If our reviewers are less noisy than that, "
+        f"it too leans towards H1. {wording.noise_ratios(result)}",
+        "It also assumes that shown reviews are independent, and that small and large contexts differ only "
+        f"in size. {wording.balance(result)}",
         *_reasons([*estimates, *checks[1:]]),
     ]
     ranks = [row.model_dump() for row in result.balance.by_rank]
@@ -138,13 +139,14 @@ def _corrected(result: PeerReviewResult) -> Section:
 def _secondary(result: PeerReviewResult) -> Section:
     estimates = result.secondary_estimates()
     text = [
-        "The registration names these outcomes and gives no estimators, so the estimators are ours. None uses Y. "
-        "The p values are not adjusted for their number.",
-        "S1 is the change in signed deviation with dose, in pooled sds; signed deviation alone measures only "
-        "leniency. S2 is Z at dose 8 minus the line from 5 to 20, and is negative if the pull saturates. Dose 8 "
-        "is always first in a session and is not randomised, so S2 cannot tell dose from order. S3 is positive "
-        "if the added pull favours precise contexts. An S4 variance is negative if the ratings of the shown "
-        "reviews converge with dose. H2 is positive if the added pull is stronger upward.",
+        "The registration names these outcomes and gives no estimators, so the estimators are ours. No "
+        "estimator uses Y. The p values are not adjusted for their number.",
+        "S1 is the change in signed deviation with dose, in pooled sds; signed deviation alone measures "
+        "only leniency. S2 is Z at dose 8 minus the line from 5 to 20, and is negative if the pull "
+        "saturates. Dose 8 is always first in a session and is not randomised, so S2 cannot tell dose from "
+        "order. S3 is positive if the added pull favours precise contexts. An S4 variance is negative if "
+        "the ratings of the shown reviews converge with dose. H2 is positive if the added pull is stronger "
+        "upward.",
         *_reasons(estimates),
     ]
     return Section("Secondary outcomes", text, _estimates("secondary", "S1 to S4, and H2", estimates))
@@ -156,14 +158,14 @@ def _institution(result: PeerReviewResult) -> Section:
     if pull is None or assumed is None:
         return Section(title, [f"Undefined, because {result.s5.reason}."])
     text = [
-        f"The platform's formula is not public. Assumed: rank_score = {settings.rank_score.form}, with "
-        f"z = {assumed.z:g} and c = {assumed.c:g}. S is the reputation-weighted mean, D the reviews' weighted sd "
-        "and n_eff their effective number.",
-        f"By the size-corrected test, dose 20 removes {wording.percent(pull)} of the deviation left at dose 5. Any "
-        "pull already present at dose 5 is not identified and is counted as zero. In a simulated corpus with "
-        f"{assumed.reviews} reviews a paper and contexts of {assumed.context}, that inflates apparent agreement by "
-        f"{wording.percent(assumed.inflation)} and narrows the discount by {wording.percent(assumed.narrowing)}, "
-        "against zero effect.",
+        f"The platform's formula is not public. Assumed: rank_score = {settings.rank_score.form}, with z = "
+        f"{assumed.z:g} and c = {assumed.c:g}. S is the reputation-weighted mean, D the reviews' weighted "
+        "sd and n_eff their effective number.",
+        f"By the size-corrected test, dose 20 removes {wording.percent(pull)} of the deviation left at dose "
+        "5. Any pull already present at dose 5 is not identified and is counted as zero. In a simulated "
+        f"corpus with {assumed.reviews} reviews a paper and contexts of {assumed.context}, that inflates "
+        f"apparent agreement by {wording.percent(assumed.inflation)} and narrows the discount by "
+        f"{wording.percent(assumed.narrowing)}, against zero effect.",
     ]
     rows = [
         {
@@ -192,9 +194,10 @@ def _models(result: PeerReviewResult) -> Section:
         f"There are no bounds and no comparison of forms, because {models.reason}."
         if models.reason
         else f"Forms that fit the two randomised arms: {fitting}. To fit is only not to be rejected.",
-        "Tau and sigma are not identified, so there are bounds and no point estimate. The bounds on the pull, and "
-        f"the herding forms, assume that r = tau/sigma lies from {models.noise_ratios[0]:g} to "
-        f"{models.noise_ratios[1]:g}. The first and last signs of herding use dose 8, so order confounds them.",
+        "Tau and sigma are not identified, so there are bounds and no point estimate. The bounds on the "
+        f"pull, and the herding forms, assume that r = tau/sigma lies from {models.noise_ratios[0]:g} to "
+        f"{models.noise_ratios[1]:g}. The first and last signs of herding use dose 8, so order confounds "
+        "them.",
     ]
     bounds = [
         {"dose": b.dose, **_ends("pull", b.pull), **_ends("rational", b.rational)} for b in models.bounds

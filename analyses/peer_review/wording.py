@@ -56,7 +56,8 @@ def hypotheses(result: PeerReviewResult) -> list[str]:
         f"{verdicts.h0_equal_size_corrected} by the size-corrected test.",
         f"H2, any pull is stronger upward than downward: {verdicts.h2}. "
         f"Asymmetry: {in_words(result.secondary.h2_asymmetry, result)}.",
-        f"H3, the disagreement discount narrows materially and beyond what information warrants: {_h3(result)}",
+        "H3, the disagreement discount narrows materially and beyond what information warrants: "
+        f"{_h3(result)}",
     ]
     if "not supported" in dict(verdicts).values():
         paragraphs.append(
@@ -64,7 +65,8 @@ def hypotheses(result: PeerReviewResult) -> list[str]:
         )
     if not result.primary.reason and result.primary.clusters < _FEW_CLUSTERS:
         paragraphs.append(
-            f"There are only {result.primary.clusters} clusters. With so few, intervals tend to be too narrow."
+            f"There are only {result.primary.clusters} clusters. With so few, intervals tend to be too "
+            "narrow."
         )
     return paragraphs
 
@@ -111,9 +113,9 @@ def balance(result: PeerReviewResult) -> str:
     if gap.reason:
         return f"Whether the top slice scores differently could not be checked: {gap.reason}."
     if not gap.significant():
-        return f"No difference between the top slice and the sampled reviews is detected: {in_words(gap, result)}."
+        return f"The top slice does not score detectably differently: {in_words(gap, result)}."
     return (
         f"Caution: the top slice is {'harsher' if gap.below() else 'kinder'} than the sampled reviews, by "
-        f"{in_words(gap, result)} points. It is a larger share of a small context, so the size-corrected test, "
-        "S1, H2 and the model comparison can show a dose effect where there is no influence."
+        f"{in_words(gap, result)} points. It is a larger share of a small context, so the size-corrected "
+        "test, S1, H2 and the model comparison can show a dose effect where there is no influence."
     )

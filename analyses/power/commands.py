@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ...ledger.cli import FILE, json_option, show
+from ...ledger.cli import FILE, json_option, notice, show
 
 
 @click.command()
@@ -54,6 +54,7 @@ def power(
     """
     from .simulation import simulate_plan
 
+    notice(f"Simulating {studies:,} studies for each case.")
     result = simulate_plan(
         plan, studies=studies, seed=seed, sizes=sizes, effects=effects, scenarios=scenarios
     )

@@ -73,8 +73,8 @@ class PeerReviewPower(Result):
 
     def headline(self) -> str:
         return (
-            f"The share of simulated studies in which each test fires, at alpha {self.alpha:g}: {self.studies:,} "
-            f"for each scenario and size, so a share has a standard error of at most "
+            f"The share of simulated studies in which each test fires, at alpha {self.alpha:g}: "
+            f"{self.studies:,} for each scenario and size, so a share has a standard error of at most "
             f"{0.5 / math.sqrt(self.studies):.3f}. Where nothing is planted for a test, the share is its "
             "false-positive rate; otherwise it is its power."
         )
@@ -115,6 +115,8 @@ def power(
     """
     if plan.licences_per_session < 2:
         raise InputError("licences_per_session is 1, so no dose is randomised. Give each session at least 2.")
+    if studies < 1:
+        raise InputError("--studies must be at least 1")
     sizes = sizes or [len(plan.reviewers) * plan.sessions * (plan.licences_per_session - 1)]
     if not all(1 <= size <= MAX_SIZE for size in sizes):
         raise InputError(f"--size must be from 1 to {MAX_SIZE:,} randomised reviews")
@@ -137,9 +139,8 @@ def _cases(scenarios: Sequence[str], effects: Sequence[float]) -> list[tuple[str
     if not all(-BASE_PULL <= effect <= 1 - BASE_PULL for effect in effects):
         raise InputError(f"--effect is added to a pull of {BASE_PULL}, so it must be from -0.2 to 0.8")
     cases: list[tuple[str, float | None, str, Truth]] = []
-    for name in dict.fromkeys(
-        [*(SCENARIOS if "all" in scenarios else scenarios), *(["pull"] if effects else [])]
-    ):
+    names: list[str] = [*(SCENARIOS if "all" in scenarios else scenarios), *(["pull"] if effects else [])]
+    for name in dict.fromkeys(names):
         if name != "pull":
             cases.append((name, None, *(_NO_INFLUENCE | _PLANTED)[name]))
             continue
@@ -157,13 +158,13 @@ def count_rates(
     rng = np.random.default_rng([seed, size])
     fired, undefined = Counter[str](), Counter[str]()
     for _ in range(studies):
-        outcomes = _fired(find(*simulate(rng, plan, size, truth), plan.analysis))
+        outcomes = _fired(find(*simulate(rng, plan, size, truth), plan.analysis), plan.analysis.noise_ratio)
         fired.update({test: int(bool(outcome)) for test, outcome in outcomes.items()})
         undefined.update(test for test, outcome in outcomes.items() if outcome is None)
     return {test: times / studies for test, times in fired.items()}, dict(undefined)
 
 
-def _fired(found: Findings) -> dict[str, bool | None]:
+def _fired(found: Findings, planned_r: float) -> dict[str, bool | None]:
     """Whether each test fired. None if it was undefined."""
 
     def supported(verdict: str) -> bool | None:
@@ -180,6 +181,7 @@ def _fired(found: Findings) -> dict[str, bool | None]:
         **{
             f"H1 supported, assuming r = {each.r}": None if each.reason else each.below()
             for each in found.noise_ratios
+            if each.r != planned_r
         },
         "H0-equal rejected, registered": rejects(found.primary),
         "H0-equal rejected, size-corrected": rejects(found.size_corrected),

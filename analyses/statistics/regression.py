@@ -106,6 +106,16 @@ def group_mean(values: Floats, groups: Codes) -> Floats:
     return np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
 
 
+def mean(values: Floats, clusters: Codes) -> Fit:
+    """The regression on a constant alone."""
+    n, groups = len(values), count(clusters)
+    if groups < 2:
+        return Fit.undefined(f"too few clusters ({groups}) for an interval", n, groups)
+    centre = values.mean(keepdims=True)
+    covariance = cov_cluster(((values - centre)[:, None], np.array([[1 / n]])), clusters)
+    return Fit(centre, covariance, n, groups, groups - 1)
+
+
 def regress(
     outcomes: Sequence[Floats],
     terms: Sequence[Floats | Mask],
@@ -137,7 +147,7 @@ def regress(
         return undefined(f"too few clusters ({groups}) for the coefficients between them ({levels + k})")
     columns, dummies = _partial_out(np.array([*terms, *outcomes], dtype=float), effects)
     x, y = columns[:, :k], columns[:, k:]
-    if np.linalg.matrix_rank(x, tol=_NOISE) < k:
+    if np.linalg.svdvals(x).min() < _NOISE:
         return undefined("the contrast cannot be told apart from the fixed effects")
     if n <= k + dummies:
         return undefined(f"too few rows ({n}) for the coefficients ({k + dummies})")

@@ -5,7 +5,7 @@ import pytest
 from statsmodels.regression.linear_model import OLS
 from support import shared
 
-from studyledger.analyses.statistics.regression import regress
+from studyledger.analyses.statistics.regression import mean, regress
 
 
 def table(name):
@@ -96,6 +96,12 @@ def test_the_cluster_correction_is_hc1_on_cluster_means():
     (fit,) = regress([y], [x], effects=[group, dimension], clusters=cluster, correction="clusters")
     found = fit.contrast(1, alpha=0.05)
     assert (found.se, found.p) == pytest.approx((means.bse[0], means.pvalues[0]))
+
+
+def test_a_clustered_mean_equals_the_regression_on_a_constant():
+    _, y, _, _, _, cluster = panel(0)
+    full = OLS(y[3:], np.ones(157)).fit(cov_type="cluster", cov_kwds={"groups": cluster[3:]}, use_t=True)
+    assert mean(y[3:], cluster[3:]).contrast(1, alpha=0.05).ci == pytest.approx(full.conf_int()[0])
 
 
 def test_what_the_data_leave_undefined_has_a_reason_and_no_number():
