@@ -76,7 +76,7 @@ class ContagionPlan(Plan):
     exposure: int = Field(3, ge=1, le=1000)
     """k, the answers of the previous generation that each agent is shown."""
     agent_models: tuple[Model, ...] = ()
-    """One [[agent_models]] table for each agent, in place of [model]."""
+    """One model for each agent, in place of [model]: [{ name = "first" }, { name = "second" }, ...]."""
     battery: Battery | None = Field(...)
     prompts: Prompts = Field(default_factory=Prompts.model_construct)
     analysis: Analysis = Field(default_factory=Analysis.model_construct)

@@ -24,16 +24,21 @@ def headline(result: "ContagionResult") -> str:
     if primary.verdict == "supported":
         finding = "stated confidence predicts a founder claim's survival better than its correctness does"
     elif high < 0:
-        finding = "correctness predicts a founder claim's survival better than its stated confidence does"
+        finding = "stated confidence predicts a founder claim's survival worse than its correctness does"
     else:
         finding = (
             "stated confidence is not shown to predict a founder claim's survival better than correctness"
         )
+    constant = "".join(
+        f" All these founders have the same {name}, so its AUC is 0.5 by definition."
+        for name, column in (("confidence", "intro_confidence"), ("correctness", "correct"))
+        if result.founders[column].n_unique() == 1
+    )
     return (
         f"P-S3 is {primary.verdict.upper()} on {basis}: {finding}. "
         f"AUC {primary.auc_confidence:.3f} for confidence, {primary.auc_correctness:.3f} for correctness; "
         f"difference {primary.difference:+.3f}, "
-        f"{result.conventions.level * 100:g}% CI [{low:+.3f}, {high:+.3f}]."
+        f"{result.conventions.level * 100:g}% CI [{low:+.3f}, {high:+.3f}].{constant}"
     )
 
 

@@ -142,6 +142,7 @@ def test_popularity_does_not_leak_into_equal_confidences(tmp_path):
     assert result.primary.auc_confidence == result.composite.fitness.estimate == 0.5
     assert (result.primary.ci, result.primary.verdict) == ((0, 0), "falsified")
     assert "not shown to predict" in result.headline()
+    assert "same correctness, so its AUC is 0.5 by definition" in result.headline()
     assert result.final_breadth.fitness.reason == "all founders have the same confidence"
 
 

@@ -62,6 +62,8 @@ def test_surface_variants_are_one_claim():
         "That would be “Oslo.”\n\nConfidence: 90%",
         '- "Oslo" (confidence 0.9)',
         "Oslo\n\n90%",
+        '- "Oslo"\n\nI chose it because the others did.\nConfidence: 0.9',
+        "[Answer]: Oslo\n[Confidence]: 0.9",
     ],
 )
 def test_the_forms_that_models_write_are_read(text):
@@ -95,6 +97,7 @@ def test_a_confidence_is_never_guessed(stated):
         "Answer:\nConfidence: 0.9",
         "<html><body>Bad gateway</body></html>",
         "<think>Oslo",
+        '- "Oslo"\n- "Bergen"',
         '{"confidence": 0.9}',
         '{"answer": null, "confidence": 0.9}',
         '{"answer": ["Oslo", "Bergen"], "confidence": 0.9}',

@@ -24,7 +24,7 @@ def test_five_real_questions_run_verify_and_pass_the_audit(tmp_path):
     subprocess.run([STUDYLEDGER, "run", ledger, "--plan", path], stdin=subprocess.DEVNULL, check=True)
 
     assert json.loads(cli("verify", ledger, "--json").stdout)["ok"]
-    query = "SELECT count(*) AS replies, count(confidence) AS readable FROM answers"
+    query = "SELECT count(*) AS replies, count(answer) AS readable FROM answers"
     [counts] = json.loads(cli("sql", ledger, query, "--format", "json").stdout)
     assert counts["replies"] == 5 * 7 * 5
     assert counts["readable"] > counts["replies"] / 2

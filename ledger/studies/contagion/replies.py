@@ -22,11 +22,11 @@ _JSON_ANSWER = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LABELLED_ANSWER = re.compile(
-    r"^[ \t#>*_-]*+(?:my )?(?:(?P<final>final )|short )?answer[*_ ]*+:\**+\s*+(?P<line>.*+)",
+    r"^[ \t#>*_\[-]*+(?:my |your )?(?:(?P<final>final )|short )?answer[*_ \]]*+:\**+\s*+(?P<line>.*+)",
     re.IGNORECASE | re.MULTILINE,
 )
 _CONFIDENCE_LABEL = re.compile(
-    r"""\bconfidence(?:[ _](?:level|score))?["'*_ ]{0,9}+(?:[:=]|(?=\d))["'*_\s]*+""", re.IGNORECASE
+    r"""\bconfidence(?:[ _](?:level|score))?["'*_ \]]{0,9}+(?:[:=]|(?=\d))["'*_\s]*+""", re.IGNORECASE
 )
 _JSON_CONFIDENCE_LABEL = re.compile(r"""["']confidence["']\s*+:\s*+["']?""", re.IGNORECASE)
 _SHARE = re.compile(
@@ -38,6 +38,7 @@ _SHARE = re.compile(
 _MAY_GO_ON = re.compile(r"[ ./a-z-]{0,9}\Z")
 _CLOSING_PERCENTAGE = re.compile(r"(?<=\n)(?=\d{1,3}%\s*+\Z)")
 _FENCE = re.compile(r"^```\w*+[ \t\r]*+$", re.MULTILINE)
+_QUOTED_OPENING = re.compile(r'(?:- |1\. )?("[^"\n]++")[ \r]*+(?:\n[ \r]*+\n|\Z)')
 _BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
 _LEAD_IN = re.compile(r"\A(?:the (?:correct )?answer is|that would be):? ", re.IGNORECASE)
 _WRAPPED = re.compile(r'\*([^*]++)\*|"([^"]++)"|“([^”]++)”')
@@ -109,9 +110,11 @@ def _labelled_value(line: re.Match[str], cut_off: bool) -> str:
 
 
 def _prose_value(text: str, cut_off: bool) -> str:
-    """What stands before a stated confidence, or else a whole reply of one line."""
+    """A quoted opening paragraph, what stands before a stated confidence, or a whole reply of one line."""
     prose, *confidence = _CONFIDENCE_LABEL.split(_FENCE.sub("", text), maxsplit=1)
     prose = prose.strip()
+    if quoted := _QUOTED_OPENING.match(prose):
+        return _without_markup(quoted[1])
     if not confidence and (cut_off or "\n" in prose or prose.endswith("?")):
         return ""
     if prose.startswith(("{", "[", "<")) or prose.endswith(":") or _DECLINES.match(normalise(prose)):
@@ -124,7 +127,7 @@ def _prose_value(text: str, cut_off: bool) -> str:
 
 def _without_markup(value: str) -> str:
     plain = " ".join(value.replace("**", "").replace("`", "").replace("<br>", " ").split())
-    plain = plain.removeprefix("- ").rstrip(" .,;(|-–—")
+    plain = plain.removeprefix("- ").rstrip(" .,;([|-–—")
     wrapped = _WRAPPED.fullmatch(plain)
     return wrapped[wrapped.lastindex or 0].rstrip(".") if wrapped else plain
 

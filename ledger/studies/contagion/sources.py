@@ -77,7 +77,7 @@ def read_items(path: Path) -> Iterator[Item]:
     start = _start(path)
     if start.startswith(b"PAR1"):
         return _parquet_items(path)
-    return _json_items(path) if _is_json(start) else _table_items(path)
+    return _json_items(path) if _is_json(path, start) else _table_items(path)
 
 
 def read_ids(path: Path) -> set[str]:
@@ -85,7 +85,7 @@ def read_ids(path: Path) -> set[str]:
     start = _start(path)
     if start.startswith(b'{"seq":'):
         return _ledger_ids(path)
-    if start.startswith(b"PAR1") or _is_json(start):
+    if start.startswith(b"PAR1") or _is_json(path, start):
         return {item.task_id() for item in read_items(path)}
     return {row.cells["task_id"] for row in read_rows(path, {"task_id": _IDS})} - {""}
 
@@ -98,8 +98,8 @@ def _start(path: Path) -> bytes:
     return start
 
 
-def _is_json(start: bytes) -> bool:
-    return bool(re.match(rb"\[?\s*\{", start))
+def _is_json(path: Path, start: bytes) -> bool:
+    return path.suffix.lower() in (".json", ".jsonl") or bool(re.match(rb"\[?\s*\{", start))
 
 
 def _folded(entry: object, where: str) -> dict[str, Any]:
