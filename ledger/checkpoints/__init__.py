@@ -13,8 +13,8 @@ __all__ = ["CheckpointResult", "check_checkpoints", "check_proof", "checkpoint",
 __getattr__ = exports(
     __name__,
     {
-        **dict.fromkeys(("CheckpointResult", "check_checkpoints", "checkpoint"), ".heads"),
-        **dict.fromkeys(("check_proof", "prove"), ".proofs"),
-        "keygen": ".keys",
+        ".heads": ["CheckpointResult", "check_checkpoints", "checkpoint"],
+        ".keys": ["keygen"],
+        ".proofs": ["check_proof", "prove"],
     },
 )

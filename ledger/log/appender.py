@@ -37,7 +37,8 @@ class Appender:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._real = Path(os.path.realpath(path))
+        self._name = os.path.realpath(path)
+        self._real = Path(self._name)
         if self._real.exists() and not self._real.is_file():
             raise InputError(f"{path} is not a regular file, so it cannot be a ledger")
         if not self._real.exists() or not self._real.stat().st_size:
@@ -47,6 +48,7 @@ class Appender:
         self._file = open(self._real, "r+b", buffering=0)  # noqa: SIM115
         self._identity = os.fstat(self._file.fileno())
         self._end, self._mark = START, b""  # the head as last seen, and the file's last bytes up to it
+        self._written_at: int | None = None
 
     def prepare(self) -> None:
         """Refuse a file that is not a ledger, and get one that is ready for an append."""
@@ -67,21 +69,23 @@ class Appender:
         fd = self._file.fileno()
         disk.lock(fd, self.path)
         try:
-            self._require_in_place()
-            found = os.pread(fd, len(self._mark) + 1, self._end.offset - len(self._mark))
-            if not found.startswith(self._mark):
-                raise WriteFailed(f"{self.path} was cut or rewritten under its writer; verify it")
-            if found != self._mark:
+            if self._stat() != (self._end.offset, self._written_at):  # someone else has written
+                if os.pread(fd, len(self._mark), self._end.offset - len(self._mark)) != self._mark:
+                    raise WriteFailed(f"{self.path} was cut or rewritten under its writer; verify it")
                 self._find_end(fd)
             seq = self._end.seq + 1
             return seq, self._write(fd, bodies) if bodies else []
         finally:
             disk.unlock(fd)
 
-    def _require_in_place(self) -> None:
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.stat(self._real), self._identity):
-                return
+    def _stat(self) -> tuple[int, int]:
+        """The size and time of the file, which must still be the one that has the ledger's name."""
+        try:
+            found = os.stat(self._name)
+            if found.st_ino == self._identity.st_ino and found.st_dev == self._identity.st_dev:
+                return found.st_size, found.st_mtime_ns
+        except FileNotFoundError:
+            pass
         raise WriteFailed(f"{self.path} was deleted, moved or replaced under its writer; open it again")
 
     def _write(self, fd: int, bodies: list[bytes], over: bytes = b"") -> list[bytes]:
@@ -97,7 +101,7 @@ class Appender:
         try:
             disk.write(fd, data, offset)
             disk.sync(fd)
-            self._require_in_place()
+            _, self._written_at = self._stat()
         except OSError:
             # After a failed sync the cache can show bytes that the disk lacks. Nobody may build on them.
             with suppress(OSError):
@@ -108,21 +112,32 @@ class Appender:
     def _find_end(self, fd: int) -> None:
         """Read the head from the end of the file, and deal with whatever follows the last line end."""
         end, tail = self._last_whole_line()
+        self._move_to(fd, end)
         line = without_end(tail if end.seq else tail.removeprefix(BOM_UTF8))
-        torn = b""
         if end.seq and not tail.strip(BLANK):
             if tail:
                 disk.truncate(fd, end.offset)
         elif (problem := flaw(line, end)) is None:
-            self._put(fd, b"\n", end.offset + len(tail))
-            end = Position(end.offset + len(tail) + 1, end.seq + 1, stated_hash(line))
-        elif end.seq and b"\n" not in tail and len(line) <= MAX_EVENT_BYTES:
-            torn = tail
-        else:
+            self._end_line(fd, line, end.offset + len(tail))
+        elif not end.seq or b"\n" in tail or len(line) > MAX_EVENT_BYTES:
             raise self._damaged(problem)
-        self._end, self._mark = end, os.pread(fd, _MARK_BYTES, end.offset - _MARK_BYTES)
-        if torn:
-            self._set_aside(fd, torn)
+        elif flaw(tail[:-1], end) is None:  # a whole line whose newline a power cut has garbled
+            notice = self._save(tail[-1:])
+            self._end_line(fd, tail[:-1], end.offset + len(tail) - 1, over=tail[-1:])
+            self._write(fd, [notice])
+        else:
+            # Cutting the tail first would let a second crash hide that there ever was one. With the
+            # event written over it, any crash leaves either the event or a torn tail for the next writer.
+            self._write(fd, [self._save(tail)], over=tail)
+            disk.truncate(fd, self._end.offset)
+            disk.sync(fd)
+
+    def _move_to(self, fd: int, end: Position) -> None:
+        self._end, self._mark = end, os.pread(fd, _MARK_BYTES, end.offset - _MARK_BYTES) if end.seq else b""
+
+    def _end_line(self, fd: int, line: bytes, offset: int, over: bytes = b"") -> None:
+        self._put(fd, b"\n", offset, over)
+        self._move_to(fd, Position(offset + 1, self._end.seq + 1, stated_hash(line)))
 
     def _last_whole_line(self) -> tuple[Position, bytes]:
         """The position after the last line that has its line end and is not blank, and what follows it."""
@@ -151,12 +166,8 @@ class Appender:
             "names the first bad line, and `studyledger recover` copies those before it into a new ledger."
         )
 
-    def _set_aside(self, fd: int, torn: bytes) -> None:
-        """Save a torn tail, then write the event that says so over it.
-
-        Cutting the tail first would let a second crash hide that there ever was one. This way, any
-        crash leaves either the event or a torn tail for the next writer.
-        """
+    def _save(self, torn: bytes) -> bytes:
+        """Make a torn tail durable beside the ledger, and return the encoded event that says so."""
         digest = sha256(torn).hexdigest()
         stem = os.fsencode(self._real.name)[:200].decode(errors="ignore")
         saved = self._real.with_name(f"{stem}.torn-{self._end.seq + 1}-{digest[:12]}")
@@ -164,7 +175,4 @@ class Appender:
             disk.publish(saved, [torn], mode=self._identity.st_mode & 0o666)
         except FileExistsError:  # the name holds the digest, so an earlier attempt saved these bytes
             disk.sync_name(saved)
-        data = {"bytes": len(torn), "sha256": digest, "saved_as": saved.name}
-        self._write(fd, [encode("ledger.tail_recovered", data)], over=torn)
-        disk.truncate(fd, self._end.offset)
-        disk.sync(fd)
+        return encode("ledger.tail_recovered", {"bytes": len(torn), "sha256": digest, "saved_as": saved.name})

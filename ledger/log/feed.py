@@ -25,24 +25,25 @@ def feed(path: StrPath, type: str, key: str | None, fd: int) -> tuple[int, Recei
     whole, and the events of a slow producer are on disk while it is still at work.
     """
     encode_new(type, {}, key)
-    count, receipt, ledger = 0, None, None
+    count, done_line, receipt, ledger = 0, 0, None, None
     with ExitStack() as stack:
         try:
-            for bodies in _batches(type, key, fd):
+            for bodies, line in _batches(type, key, fd):
                 ledger = ledger or stack.enter_context(Ledger(path))
                 receipt = ledger.append_encoded(bodies)
-                count += len(bodies)
+                count, done_line = count + len(bodies), line
         except ValueError as error:
-            done = f"Only the first {count:,} objects were" if count else "Nothing was"
+            done = f"Only what starts up to line {done_line} was" if count else "Nothing was"
             raise InputError(f"standard input, {error}. {done} appended.") from None
     if ledger is None:
         Ledger(path).close()
     return count, receipt
 
 
-def _batches(type: str, key: str | None, fd: int) -> Iterator[list[bytes]]:
+def _batches(type: str, key: str | None, fd: int) -> Iterator[tuple[list[bytes], int]]:
+    """Encoded events, and the line on which the last of them starts."""
     bodies: list[bytes] = []
-    size = 0
+    size = number = 0
     for found in _objects(_lines(fd)):
         if found:
             number, raw = found
@@ -52,10 +53,10 @@ def _batches(type: str, key: str | None, fd: int) -> Iterator[list[bytes]]:
                 raise ValueError(f"line {number}: {_cause(raw, error)}") from None
             size += len(raw)
         if bodies and (found is None or size >= BATCH_BYTES):
-            yield bodies
+            yield bodies, number
             bodies, size = [], 0
     if bodies:
-        yield bodies
+        yield bodies, number
 
 
 def _cause(raw: bytes, error: Exception) -> str:

@@ -142,6 +142,8 @@ def flaw(line: bytes, after: Position) -> str | None:
     if found is None:
         return _misshapen(line, first=after.seq == 0)
     if sha256(memoryview(line)[:-_UNHASHED_BYTES]).hexdigest() != found.hash:
+        if re.search(rb'"hash":"[0-9a-f]{64}"\}.?\{"seq":', line):
+            return "it holds several events: a line end was removed or changed"
         return "its hash does not match its bytes: it was edited, damaged, reformatted or re-encoded"
     if found.seq != after.seq + 1:
         return f"its seq is {found.seq}, not {after.seq + 1}: lines were removed, repeated or moved"
@@ -171,9 +173,7 @@ def _misshapen(line: bytes, *, first: bool) -> str:
         return "it holds zero bytes, as a power cut can leave"
     if not line.strip(BLANK):
         return "it is blank"
-    if re.search(rb'"hash":"[0-9a-f]{64}"\}\r?\{"seq":', sample):
-        return "it holds several events: a line end was removed or changed"
-    if sample.strip(BLANK) in (b"{", b"[") or _has_event_fields(line):
+    if (first and sample.strip(BLANK) in (b"{", b"[")) or _has_event_fields(line):
         return (
             "it is not laid out as it was written: it seems reformatted, as by jq or an editor. "
             "Hashes cover the exact bytes, so use the original file"

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from math import isfinite
 from numbers import Integral
 from typing import Any, cast
@@ -15,7 +16,7 @@ MAX_DEPTH = 100
 """Levels of objects and lists in an event's `data`, which is itself the first."""
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_SCALARS = frozenset({str, int, bool, type(None)})
+_SCALARS: frozenset[object] = frozenset({str, int, bool, type(None)})
 
 
 def check_exact(value: Any, *, depth: int = 0) -> None:
@@ -39,16 +40,22 @@ def read_exact(raw: bytes) -> Any:
 
     One level more than MAX_DEPTH is allowed, so that `raw` can be a whole line of a ledger.
     """
-    value = orjson.loads(raw)
+    with suppress(ValueError, InputError):
+        value = orjson.loads(raw)
+        if write_exact(value, depth=-1) == raw:
+            return value
+    # orjson hides a repeated key, rounds a huge integer, and names no field. The slower parser shows all.
     try:
-        if write_exact(value, depth=-1, name="$") != raw:
-            # orjson hides a repeated key and rounds a huge integer. The slower parser shows both.
-            write_exact(json.loads(raw, object_pairs_hook=_without_repeats), depth=-1, name="$")
+        write_exact(json.loads(raw.decode(), object_pairs_hook=_without_repeats), depth=-1, name="$")
+    except UnicodeError:
+        raise ValueError("it is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not JSON ({error.msg} at character {error.pos + 1})") from None
     except InputError as error:
         raise ValueError(str(error)) from None
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
-    return value
+    return orjson.loads(raw)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

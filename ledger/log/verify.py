@@ -113,7 +113,7 @@ def _scan_in_parallel(path: Path, file: BinaryIO, start: Position, last_seq: int
     before it end on exactly that claim, so a worker that fails costs time and never a verdict.
     """
     cuts = [cut for cut in _cuts(file, start) if start.seq < cut.seq < last_seq]
-    if not cuts:
+    if not cuts or not sys.executable:
         return start
     import subprocess
 

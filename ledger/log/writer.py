@@ -82,7 +82,7 @@ class Ledger:
         bodies: list[bytes] = []
         for event in events:
             try:
-                bodies.append(encode_new(*event))
+                bodies.append(encode_new(*event))  # pyright: ignore[reportArgumentType]
             except InputError as error:
                 raise InputError(f"event {len(bodies) + 1} of the batch: {error}") from None
         return self.append_encoded(bodies) if bodies else None
