@@ -1,0 +1,1 @@
+"""Recording the calls of a program that is not a study."""

@@ -1,0 +1,34 @@
+"""The command `record`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ..cli import ledger_argument, notice
+
+
+@click.command()
+@ledger_argument
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def record(ledger: Path, command: tuple[str, ...]) -> None:
+    """Run a program, and log every call that it makes through the Anthropic SDK.
+
+    The program needs no change, but its Python needs studyledger installed. Its exit status is passed on.
+
+    \b
+    Example:
+      studyledger record calls.jsonl -- python their_script.py --n 10
+    """
+    from . import launch
+
+    done = launch.record(ledger, command)
+    if done.loaded:
+        unfinished = f", {done.interrupted:,} of them interrupted" if done.interrupted else ""
+        notice(f"{ledger}: recorded {done.attempts:,} attempt{'s' * (done.attempts != 1)}{unfinished}.")
+    else:
+        notice(
+            f"{ledger}: NOTHING WAS RECORDED, because no Python process of the command loaded the recorder. "
+            "A wrapper that replaces PYTHONPATH or starts a container hides it: run `record` inside that."
+        )
+    sys.exit(done.status)

@@ -1,0 +1,103 @@
+"""Run a command with the recorder in each of its Python processes."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any, NamedTuple
+
+from ...schemas.errors import InputError
+from ..log.reader import read_events
+from ..log.verify import Position, verify
+from ..log.writer import Ledger
+from .attempts import refuse_a_study
+from .process import LEDGER_VARIABLE, environment, key_prefix
+
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+# -I and -E ignore PYTHONPATH, and -S imports no sitecustomize.
+_ISOLATING = re.compile(r"-[bBdhiOPqRsuvVx]*[IES]")
+_TAKES_A_VALUE = re.compile(r"-[bBdhiOPqRsuvVx]*[WX]|--check-hash-based-pycs")
+_ENDS_THE_OPTIONS = re.compile(r"-[bBdhiOPqRsuvVx]*[cm].*|--?|[^-].*|", re.DOTALL)
+
+
+class Recording(NamedTuple):
+    status: int
+    """The command's exit status, or 128 plus the signal that ended it."""
+    attempts: int
+    interrupted: int
+    loaded: bool
+    """Whether any Python process loaded the recorder."""
+
+
+def record(path: Path, command: Sequence[str]) -> Recording:
+    """Run `command`, and log every attempt that it and its children make through the Anthropic SDK."""
+    _check(command)
+    with Ledger(path) as ledger, NamedTemporaryFile(prefix="studyledger-") as marker:
+        start = verify(path).require().end
+        refuse_a_study(path)
+        # Inside another `record`, this one takes over.
+        inherited = {
+            name: value for name, value in os.environ.items() if not name.startswith(LEDGER_VARIABLE)
+        }
+        status = _run(command, environment(inherited, str(path.resolve()), marker.name))
+        attempts, unfinished = _attempts(path, start, key_prefix(marker.name))
+        ledger.append_many((f"{kind}.interrupted", {"attempt": n}, key) for kind, key, n in unfinished)
+        return Recording(status, attempts, len(unfinished), loaded=os.path.getsize(marker.name) > 0)
+
+
+def _check(command: Sequence[str]) -> None:
+    program = shutil.which(command[0])
+    if program is None:
+        raise InputError(f"{command[0]} is not a command. For a script, type: -- python {command[0]}")
+    with open(program, "rb") as file:
+        first = file.readline(512)
+    interpreter = os.fsdecode(first[2:]).split() if first.startswith(b"#!") else []
+    for option in [*_python_options(interpreter), *_python_options(command)]:
+        if _ISOLATING.match(option):
+            raise InputError(
+                f"With {option}, Python would not load the recorder. Run it without that option."
+            )
+
+
+def _python_options(words: Sequence[str]) -> Iterator[str]:
+    """The options of the first Python in a command line such as `nice python -u script.py`."""
+    rest = iter(words)
+    if any(_PYTHON.fullmatch(os.path.basename(word)) for word in rest):
+        for word in rest:
+            if _ENDS_THE_OPTIONS.fullmatch(word):
+                return
+            yield word
+            if _TAKES_A_VALUE.fullmatch(word):
+                next(rest, None)
+
+
+def _run(command: Sequence[str], variables: dict[str, str]) -> int:
+    with subprocess.Popen(command, env=variables, close_fds=False) as child:
+        # The terminal sends Ctrl-C to the command too, so that is not passed on.
+        before: dict[int, Any] = {signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN)}
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            before[ending] = signal.signal(ending, lambda received, _: child.send_signal(received))
+        try:
+            status = child.wait()
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+    return status if status >= 0 else 128 - status
+
+
+def _attempts(path: Path, start: Position, prefix: str) -> tuple[int, list[tuple[str, str, int]]]:
+    """How many attempts the command made, and the kind, key and number of each that has no outcome."""
+    made, unfinished = 0, dict[tuple[str, str, int], None]()
+    for event in read_events(path, start=start, end=verify(path, start=start).require().end):
+        if event.key and event.key.startswith(prefix):
+            kind, _, stage = event.type.partition(".")
+            attempt = (kind, event.key, event.data["attempt"])
+            if stage == "requested":
+                made, unfinished[attempt] = made + 1, None
+            else:
+                unfinished.pop(attempt, None)
+    return made, list(unfinished)

@@ -1,0 +1,45 @@
+"""Finding the keys in a request that somebody else's code built."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote_plus
+
+REMOVED = "[key removed]"
+
+_SUSPECT_NAME = re.compile(r"(?<!idempotency-)key|token|secret|pass|auth|credential|cookie|sig|session", re.I)
+_PLAIN_VALUE = re.compile(r".{0,15}|.* .*", re.DOTALL)
+
+_FIELD = rb'("(?:%b)"\s*:\s*")((?:[^"\\]|\\.)++)'
+# A prompt is data and stays as it is, but for the one credential that the Messages API takes in a body.
+_IN_A_MESSAGE = re.compile(_FIELD % b"authorization_token")
+_IN_ANY_BODY = re.compile(
+    _FIELD % rb"(?:api|secret|private)[_-]?key|(?:access|refresh|auth|authorization|id|session)[_-]?token"
+    rb'|(?:client[_-]?)?secret|password|assertion|token(?="\s*:\s*"[^"\s]{20})',
+    re.IGNORECASE,
+)
+
+
+def keys_in_headers(headers: Iterable[tuple[str, str]]) -> set[str]:
+    """The last word of each header that may hold a credential, as of `Bearer <key>`."""
+    return {word for name, value in headers if _SUSPECT_NAME.search(name) for word in value.split()[-1:]}
+
+
+def clean_query(query: str) -> tuple[str, set[str]]:
+    """A query less each value that has a suspect name or is one long word, and the keys found in it."""
+    kept: list[str] = []
+    keys: set[str] = set()
+    for pair in query.split("&"):
+        name, equals, value = pair.partition("=")
+        if suspect := bool(equals and _SUSPECT_NAME.search(unquote_plus(name))):
+            keys |= {value, unquote_plus(value)}
+        if suspect or not _PLAIN_VALUE.fullmatch(unquote_plus(value if equals else name)):
+            pair = f"{name}={REMOVED}" if equals else REMOVED
+        kept.append(pair)
+    return "&".join(kept), keys
+
+
+def clean_body(body: bytes, *, message: bool = False) -> tuple[bytes, set[str]]:
+    """JSON less the text of each field that is named like a credential, and that text."""
+    fields = _IN_A_MESSAGE if message else _IN_ANY_BODY
+    keys = {found[2].decode(errors="replace") for found in fields.finditer(body)}
+    return fields.sub(rb"\1" + REMOVED.encode(), body) if keys else body, keys
