@@ -7,6 +7,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import gettempdir
+from typing import Any
 
 import duckdb
 
@@ -16,7 +17,8 @@ from .state import State, read_state
 from .views import packaged_sql
 
 # Choosing a compression for long text takes twice as long as all the rest of a replay.
-_LOADING = {"force_compression": "uncompressed", "memory_limit": "1GB"}
+_LOADING: dict[str, Any] = {"force_compression": "uncompressed"}
+_PROCESS = uuid.uuid4()
 
 
 class Foreign(InputError):
@@ -27,18 +29,22 @@ class Unavailable(InputError):
     """The file cannot be used just now."""
 
 
+def _spill(name: object) -> dict[str, Any]:
+    """Where DuckDB puts what memory cannot hold. It makes and removes the folder itself."""
+    return {"temp_directory": str(Path(gettempdir(), f"studyledger-{uuid.uuid5(_PROCESS, repr(name))}"))}
+
+
 def private() -> duckdb.DuckDBPyConnection:
-    """An empty database that ends with its connection. What memory cannot hold goes to temporary files."""
-    spill = Path(gettempdir(), f"studyledger-{uuid.uuid4().hex}")
-    return duckdb.connect(config={**_LOADING, "temp_directory": str(spill)}).execute(
-        packaged_sql("stored.sql")
-    )
+    """An empty database that ends with its connection."""
+    return duckdb.connect(config=_LOADING | _spill(uuid.uuid4())).execute(packaged_sql("stored.sql"))
 
 
 def connect(file: Path, *, write: bool = False) -> duckdb.DuckDBPyConnection:
+    # Readers of one file in one process share a database, so their settings must be equal.
+    config = (_LOADING if write else {}) | _spill((os.getpid(), file))
     try:
         # Without the prefix DuckDB guesses the kind of file, and opens CSV or SQLite too.
-        return duckdb.connect(f"duckdb:{file}", read_only=not write, config={**_LOADING} if write else {})
+        return duckdb.connect(f"duckdb:{file}", read_only=not write, config=config)
     except duckdb.Error as error:
         if "not a valid DuckDB database" in str(error):
             raise Foreign(f"{file} is not a DuckDB database") from error

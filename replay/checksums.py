@@ -4,10 +4,11 @@ This finds accidents and hand edits. It does not stop a forger, who could as wel
 and audits verify every line.
 """
 
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from xxhash import xxh3_64
 
 BLOCK_BYTES = 16 << 20
 
@@ -20,15 +21,15 @@ def pieces(path: Path, start: int, end: int) -> Iterator[bytes]:
             yield piece
 
 
-def checksums(path: Path, size: int, *, known: list[int], known_size: int) -> list[int]:
-    """A CRC-32 for each block of the first `size` bytes, of which `known` covers the first `known_size`."""
+def checksums(path: Path, size: int, *, known: Sequence[str] = ()) -> list[str]:
+    """One for each block of the first `size` bytes. `known` are those of a shorter part."""
 
-    def checksum(block: int) -> int:
-        crc = known[block] if block < len(known) else 0
-        for piece in pieces(path, max(block * BLOCK_BYTES, known_size), min((block + 1) * BLOCK_BYTES, size)):
-            crc = zlib.crc32(piece, crc)
-        return crc
+    def checksum(start: int) -> str:
+        digest = xxh3_64()
+        for piece in pieces(path, start, min(start + BLOCK_BYTES, size)):
+            digest.update(piece)
+        return digest.hexdigest()
 
-    whole = known_size // BLOCK_BYTES
+    whole = known[:-1]
     with ThreadPoolExecutor() as threads:
-        return known[:whole] + list(threads.map(checksum, range(whole, -(-size // BLOCK_BYTES))))
+        return [*whole, *threads.map(checksum, range(len(whole) * BLOCK_BYTES, size, BLOCK_BYTES))]

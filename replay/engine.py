@@ -71,7 +71,7 @@ def replay(
             if db is not None:
                 raise InputError(f"{error}, so it was left alone. Name another file with --db.") from error
             tables = replace(job.privately(), obstacle=str(error))
-        except (cache.Unavailable, Busy, OSError, duckdb.IOException) as error:
+        except (cache.Unavailable, Busy, OSError, duckdb.Error) as error:
             tables = replace(job.privately(), obstacle=str(error))
     if job.own:
         views.warn_if_unregistered(tables.db, job.own)
@@ -87,7 +87,13 @@ class _Job:
     def privately(self) -> Tables:
         start, end = self._verified(None)
         db = cache.private()
-        state = self._update(db, start, end)
+        try:
+            state = self._update(db, start, end)
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise InputError(
+                f"There is no room for the tables of {self.ledger}. Set TMPDIR. {error}"
+            ) from error
+        db.execute("RESET memory_limit")
         return Tables(db, state.seq, state.hash, state.simulated, added=state.seq)
 
     def in_file(self, file: Path, rebuild: bool) -> Tables:
@@ -126,7 +132,7 @@ class _Job:
         ends_there = edge.startswith(b"\n") or len(edge) == 1
         if not ends_there or (self.until or cached.seq) < cached.seq:
             return False
-        return checksums(self.ledger, cached.bytes, known=[], known_size=0) == cached.checksums
+        return checksums(self.ledger, cached.bytes) == cached.checksums
 
     def _update(self, db: duckdb.DuckDBPyConnection, start: State, end: Position) -> State:
         state = load(db, self.ledger, start, end)

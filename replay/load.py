@@ -14,44 +14,43 @@ from .checksums import checksums, pieces
 from .state import State
 
 BATCH_BYTES = 256 << 20
+MEMORY_BYTES = 900 << 20
 
-_INSERT = """
-INSERT INTO events
-SELECT seq, TRY_CAST(time AS TIMESTAMP), type, key, data, hash FROM read_ndjson(
-    ?, maximum_object_size = ?, hive_partitioning = false,
+_MARK = b'"simulated":true'
+_LINES = """read_ndjson(
+    $file, maximum_object_size = $longest, hive_partitioning = false,
     columns = {seq: 'BIGINT', time: 'VARCHAR', type: 'VARCHAR', key: 'VARCHAR', data: 'JSON', hash: 'VARCHAR'}
-)
+)"""
+_INSERT = f"""
+INSERT INTO events SELECT seq, TRY_CAST(time AS TIMESTAMP), type, key, data, hash FROM {_LINES}
+WHERE type IS NOT NULL AND starts_with(data, '{{')
 """
-_LOADED = """
-SELECT
-    count(*) FILTER (type IS NOT NULL AND starts_with(data, '{')),
-    any_value(hash) FILTER (seq = $last),
-    count(*) FILTER (
-        CASE WHEN contains(data, '"simulated":true') THEN (data -> 'simulated')::VARCHAR = 'true' END
-    )
-FROM events WHERE seq > $before
-"""
+_SIMULATED = f"SELECT seq FROM {_LINES} WHERE (data -> 'simulated')::VARCHAR = 'true' LIMIT 1"
+_LOADED = "SELECT count(*), any_value(hash) FILTER (seq = $last) FROM events WHERE seq > $before"
 
 
 def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: State, end: Position) -> State:
     """Add the events between `state` and `end`, and return the state that describes the result."""
     if end.seq == state.seq:
         return state
-    sums = checksums(ledger, end.offset, known=state.checksums, known_size=state.bytes)
+    sums, simulated = checksums(ledger, end.offset, known=state.checksums), state.simulated
     # DuckDB reads whole files and takes a path as a pattern. A copy shows it the verified bytes alone.
     with TemporaryDirectory(prefix="studyledger-") as folder:
         batch = Path(folder, "batch.jsonl")
         for start, stop in _batches(ledger, state.bytes, end.offset):
-            with batch.open("wb") as file:
-                file.writelines(pieces(ledger, start, stop))
+            longest, marked = _copy(ledger, start, stop, batch)
+            # DuckDB needs room for several copies of a line. Whatever else does not fit, it moves to disk.
+            db.execute("SET memory_limit = ?", [f"{MEMORY_BYTES + 16 * longest} bytes"])
+            lines = {"file": glob.escape(str(batch)), "longest": longest}
             try:
-                db.execute(_INSERT, [glob.escape(str(batch)), min(stop - start, LINE_LIMIT) + 1024])
+                db.execute(_INSERT, lines)
             except duckdb.InvalidInputException as error:
                 raise _unreadable(ledger, state.position, end) from error
-    count, head, simulated = db.execute(_LOADED, {"before": state.seq, "last": end.seq}).fetchall()[0]
-    if (count, head) != (end.seq - state.seq, end.hash):
+            if marked and not simulated:
+                simulated = bool(db.execute(_SIMULATED, lines).fetchall())
+    loaded = db.execute(_LOADED, {"before": state.seq, "last": end.seq}).fetchone()
+    if loaded != (end.seq - state.seq, end.hash):
         raise _unreadable(ledger, state.position, end)
-    simulated = state.simulated or simulated > 0
     return replace(state, bytes=end.offset, seq=end.seq, hash=end.hash, checksums=sums, simulated=simulated)
 
 
@@ -63,6 +62,21 @@ def _batches(ledger: Path, start: int, end: int) -> Iterator[tuple[int, int]]:
             stop = file.seek(start + BATCH_BYTES) + len(file.readline(LINE_LIMIT))
             yield start, min(stop, end)
             start = stop
+
+
+def _copy(ledger: Path, start: int, stop: int, target: Path) -> tuple[int, bool]:
+    """Copy a range of bytes. Returns a length that no line exceeds, and whether any may be simulated."""
+    longest = unbroken = 0
+    marked, before = False, b""
+    with target.open("wb") as file:
+        for piece in pieces(ledger, start, stop):
+            unbroken += file.write(piece)
+            longest = max(longest, unbroken)
+            if b"\n" in piece:
+                unbroken = len(piece)
+            marked = marked or _MARK in piece or _MARK in before + piece[: len(_MARK)]
+            before = piece[-len(_MARK) :]
+    return longest, marked
 
 
 def _unreadable(ledger: Path, start: Position, end: Position) -> BrokenLedger:

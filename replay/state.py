@@ -17,7 +17,7 @@ class State:
     bytes: int = START.offset
     seq: int = START.seq
     hash: str = START.hash
-    checksums: list[int] = field(default_factory=list[int])
+    checksums: list[str] = field(default_factory=list[str])
     simulated: bool = False
     loader: str = LOADER
     views: str = ""

@@ -10,14 +10,14 @@ COMMENT ON COLUMN events.data IS 'The content, as a JSON object.';
 COMMENT ON COLUMN events.hash IS 'The SHA-256 that chains this line to the next.';
 
 CREATE TABLE replay_state (
-    bytes BIGINT, seq BIGINT, hash VARCHAR, checksums BIGINT[], simulated BOOLEAN, loader VARCHAR,
+    bytes BIGINT, seq BIGINT, hash VARCHAR, checksums VARCHAR[], simulated BOOLEAN, loader VARCHAR,
     views VARCHAR, seal VARCHAR
 );
 COMMENT ON TABLE replay_state IS 'One row: the part of the ledger that this database holds.';
 COMMENT ON COLUMN replay_state.bytes IS 'The length of that part.';
 COMMENT ON COLUMN replay_state.seq IS 'Its last event.';
 COMMENT ON COLUMN replay_state.hash IS 'The hash of that event.';
-COMMENT ON COLUMN replay_state.checksums IS 'A CRC-32 for each block of that part, compared at each use.';
+COMMENT ON COLUMN replay_state.checksums IS 'An XXH3 hash of each block of that part, compared at each use.';
 COMMENT ON COLUMN replay_state.simulated IS 'Whether any event is marked as simulated.';
 COMMENT ON COLUMN replay_state.loader IS 'The software that loaded the events.';
 COMMENT ON COLUMN replay_state.views IS 'The SHA-256 of the SQL of the views.';

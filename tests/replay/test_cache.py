@@ -12,7 +12,7 @@ import pytest
 from replay_ledgers import append, notes, registered, rows
 
 from studyledger.ledger.log import disk
-from studyledger.replay import open_tables, views
+from studyledger.replay import load, open_tables, views
 from studyledger.replay.cache import writing
 from studyledger.replay.engine import replay
 from studyledger.schemas.errors import InputError
@@ -177,6 +177,19 @@ def test_a_read_only_folder_works_without_a_file(ledger, file, monkeypatch):
     monkeypatch.setattr(disk, "exclusive", refuse)
     file.unlink()
     assert outcome(ledger) == (4, 4, False)
+
+
+def test_a_query_that_outgrows_memory_has_somewhere_to_spill(ledger):
+    with open_tables(ledger) as db:
+        db.execute("SET memory_limit = '20MB'; SET threads = 1; CREATE TEMP TABLE t AS FROM range(4000000)")
+        assert db.execute("SELECT count(*) > 0 FROM duckdb_temporary_files()").fetchone() == (True,)
+
+
+def test_more_long_replies_than_memory_holds_are_loaded(ledger, monkeypatch):
+    monkeypatch.setattr(load, "MEMORY_BYTES", 100 << 20)
+    monkeypatch.setattr(load, "BATCH_BYTES", 8 << 20)
+    append(ledger, *[("said", {"text": "x" * 500_000})] * 260)
+    assert outcome(ledger) == (264, 260, True)
 
 
 KILLED = """

@@ -117,7 +117,7 @@ def test_replay_fails_if_it_cannot_write_the_file_that_was_named(ledger, tmp_pat
 
 
 def test_a_broken_chain_has_status_1_and_no_rows(ledger):
-    ledger.write_bytes(ledger.read_bytes().replace(b"007", b"008"))
+    ledger.write_bytes(ledger.read_bytes().replace(b'"007"', b'"008"'))
     done = cli("sql", ledger, "FROM events", status=1)
     assert done.stdout == ""
     assert "line 12 is bad" in done.stderr
