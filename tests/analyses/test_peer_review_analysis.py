@@ -3,6 +3,7 @@
 import json
 import math
 import statistics
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,6 @@ from studyledger.ledger.studies.peer_review.importing import import_observations
 from studyledger.replay import open_tables
 
 DIMENSIONS = ("novelty", "rigour", "clarity", "significance")
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def review(rng, reviewer, paper, dose, *, size=None, pull=0, harsh_top=0, ranked=True, rated=True):
@@ -56,7 +56,8 @@ def analysed(folder, observations, settings=""):
     (folder / "plan.toml").write_text(f'study = "peer-review"\n[analysis]\n{settings}\n')
     (folder / "reviews.jsonl").write_text("".join(json.dumps(each) + "\n" for each in observations))
     import_observations(folder / "ledger.jsonl", folder / "reviews.jsonl", folder / "plan.toml")
-    result = analyse(folder / "ledger.jsonl")
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        result = analyse(folder / "ledger.jsonl")
     json.dumps(result.model_dump(), allow_nan=False)
     assert not {"nan", "inf", "None"} & set(str(result).replace(",", " ").split())
     return result
@@ -110,6 +111,8 @@ def untidy(tmp_path_factory):
     return by_hand(observations), analysed(folder, observations), folder / "ledger.jsonl"
 
 
+# The reference's two-way variance is negative for some reviewer dummies, which are not compared.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in sqrt")
 def test_the_primary_result_is_the_registered_regression(untidy):
     rows, result, _ = untidy
     kept = rows[(rows.dose != 8) & (rows.sd > 0)]
@@ -255,9 +258,9 @@ def test_too_little_data_gives_a_reason_and_no_number(tmp_path, reviews, size, r
         tmp_path, [review(rng, who, i, dose, size=size) for i, (who, dose) in enumerate(reviews)]
     )
     assert reason in result.headline()
-    assert {each.estimate.estimate for each in result.primary_estimates() + result.secondary_estimates()} == {
-        None
-    }
+    estimates = result.primary_estimates() + result.secondary_estimates()
+    defined = [each.estimate for each in estimates if each.estimate.estimate is not None]
+    assert defined == ([result.sensitivity.platform_sd] if size == 1 else [])
     assert set(dict(result.verdicts).values()) == {"undefined"}
     assert result.s5.reason and result.models.reason and result.detectable.reason
 

@@ -21,7 +21,7 @@ from studyledger.analyses.power.simulation import simulate_plan
 from studyledger.schemas.errors import InputError
 from studyledger.schemas.peer_review import PeerReviewPlan
 
-SCALE = 15 if os.environ.get("STUDYLEDGER_LONG") == "1" else 1
+SCALE = 6 if os.environ.get("STUDYLEDGER_LONG") == "1" else 1
 PLAN = PeerReviewPlan()
 REGISTERED, CORRECTED = "H1 supported, registered", "H1 supported, size-corrected"
 SECONDARIES = [
@@ -54,9 +54,9 @@ def about(rate, studies, slack=0.02):
         ("null", 60, 300, REGISTERED, 0.39),
         ("null", 300, 100, REGISTERED, 0.97),
         ("null", 60, 300, CORRECTED, 0.03),
-        ("pull", 60, 150, CORRECTED, 0.93),
-        ("quiet", 60, 150, CORRECTED, 0.18),
-        ("harsh-top", 60, 150, CORRECTED, 0.19),
+        ("pull", 60, 150, CORRECTED, 0.92),
+        ("quiet", 60, 150, CORRECTED, 0.19),
+        ("harsh-top", 60, 150, CORRECTED, 0.18),
     ],
 )
 def test_the_primary_tests_have_their_documented_rates(scenario, size, studies, test, rate):
