@@ -10,8 +10,9 @@ import re
 from binascii import hexlify
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import sha256
+from time import gmtime, strftime, time_ns
 from typing import Any, NamedTuple
 
 import orjson
@@ -77,11 +78,7 @@ def encode(type: object, data: object, key: object = None) -> bytes:
         raise InputError("an event's key must be text or None")
     if not isinstance(data, dict):
         raise InputError('an event\'s data must be a JSON object, such as {"value": 1}')
-    body = b'"type":%b,"key":%b,"data":%b' % (
-        write_exact(type, name="type"),
-        b"null" if key is None else write_exact(key, name="key"),
-        write_exact(data),
-    )
+    body = write_exact({"type": type, "key": key, "data": data}, depth=-1, name="")[1:-1]
     if len(body) > MAX_EVENT_BYTES - _ENVELOPE_BYTES:
         raise InputError(f"an event of {len(body):,} bytes was refused: {TOO_LONG}; split it")
     return body
@@ -89,7 +86,8 @@ def encode(type: object, data: object, key: object = None) -> bytes:
 
 def chain(bodies: Iterable[bytes], after: Position) -> tuple[bytes, list[bytes]]:
     """The lines, with their ends, that put encoded events after a position; and their hashes."""
-    time = datetime.now(UTC).isoformat(timespec="microseconds")[:26].encode()
+    second, microsecond = divmod(time_ns() // 1000, 10**6)
+    time = b"%b.%06d" % (_utc(second), microsecond)
     prev = after.hash.encode()
     parts: list[bytes] = []
     hashes: list[bytes] = []
@@ -99,6 +97,11 @@ def chain(bodies: Iterable[bytes], after: Position) -> tuple[bytes, list[bytes]]
         parts += (hashed, b',"hash":"', prev, b'"}\n')
         hashes.append(prev)
     return b"".join(parts), hashes
+
+
+@lru_cache(maxsize=1)
+def _utc(second: int) -> bytes:
+    return strftime("%Y-%m-%dT%H:%M:%S", gmtime(second)).encode()
 
 
 def parse(line: bytes) -> Event:

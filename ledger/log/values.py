@@ -109,7 +109,7 @@ def _made_plain(value: object, field: str, levels: int) -> Any:
     for key, item in cast(dict[object, object], value).items():
         if not isinstance(key, str):
             raise _refusal(field, f"has a key of type {type(key).__name__}; JSON keys are text")
-        inner = f"{field}.{key[:80]}"
+        inner = f"{field}.{key[:80]}".removeprefix(".")
         plain[_made_plain(key, inner, 0)] = _made_plain(item, inner, levels - 1)
     return plain
 

@@ -34,11 +34,12 @@ class Receipt(NamedTuple):
 class _Batch:
     """Events that go to disk together. Whoever first takes `lock` commits them for all."""
 
+    taken = False
+    written: tuple[int, list[bytes]] | None = None
+
     def __init__(self) -> None:
         self.bodies: list[bytes] = []
         self.lock = threading.Lock()
-        self.taken = False
-        self.written: tuple[int, list[bytes]] | None = None
         self.in_thread: dict[asyncio.AbstractEventLoop, asyncio.Future[None]] = {}
 
 

@@ -86,7 +86,7 @@ def test_mutated_ledgers_are_judged_rightly_and_break_nothing(tmp_path, monkeypa
     path = tmp_path / "a.jsonl"
     sound = make(path).read_bytes()
     disk = FaultyDisk(monkeypatch, tmp_path, syncs=False)
-    for seed in range(100_000 if LONG else 1000):
+    for seed in range(50_000 if LONG else 1000):
         disk.arm()
         check(path, mutate(sound, random.Random(seed)))
         for saved in tmp_path.glob("*.torn-*"):

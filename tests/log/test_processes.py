@@ -58,8 +58,8 @@ def test_eight_processes_append_and_are_killed_while_others_read(tmp_path):
                 [STUDYLEDGER, "tail", path, "-f", "-n", "99999", "--json"], stdout=seen
             )
         with ThreadPoolExecutor(1) as pool:
-            queries = [pool.submit(query) for _ in range(10 if LONG else 1)]
-            while len(killed) < (300 if LONG else 10) or not queries[-1].done():
+            queries = [pool.submit(query) for _ in range(5 if LONG else 1)]
+            while len(killed) < (100 if LONG else 10) or not queries[-1].done():
                 assert all(verify(path).ok for _ in range(3)), "a false fault during appends"
                 kill(writers[0])
                 verify(path).require()

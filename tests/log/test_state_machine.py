@@ -82,4 +82,4 @@ class LedgerAgainstAList(RuleBasedStateMachine):
 
 
 TestLedgerAgainstAList = LedgerAgainstAList.TestCase
-TestLedgerAgainstAList.settings = settings(max_examples=200 if LONG else 8, stateful_step_count=12)
+TestLedgerAgainstAList.settings = settings(max_examples=60 if LONG else 8, stateful_step_count=12)

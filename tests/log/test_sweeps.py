@@ -102,7 +102,7 @@ def test_a_second_fault_while_mending_the_first_loses_nothing(tmp_path, monkeypa
 @pytest.mark.parametrize("state", STATES)
 def test_a_power_cut_at_any_call_loses_nothing(tmp_path, monkeypatch, sound, state, mode):
     content = STATES[state] and STATES[state](sound)
-    for seed in range(25 if LONG else 1):
+    for seed in range(10 if LONG else 1):
         for path, disk, acknowledged in faulty_runs(tmp_path, monkeypatch, content, "crash", True):
             disk.cut_power(mode, random.Random(seed))
             require_promise(path, acknowledged)

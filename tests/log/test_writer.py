@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections import Counter
-from datetime import date, datetime
+from datetime import date
 
 import numpy as np
 import pytest
@@ -320,12 +320,7 @@ def test_an_empty_file_becomes_a_ledger_and_stays_private(path):
 
 
 def test_order_comes_from_seq_when_the_clock_steps_back(path, monkeypatch):
-    class Past(datetime):
-        @classmethod
-        def now(cls, tz):
-            return cls(2001, 1, 1, tzinfo=tz)
-
     with Ledger(path) as ledger:
-        monkeypatch.setattr(format, "datetime", Past)
+        monkeypatch.setattr(format, "time_ns", lambda: 978307200 * 10**9)
         ledger.append("note", {"n": 0})
     assert events(path)[1]["time"] == "2001-01-01T00:00:00.000000Z" and verify(path).events == 2
