@@ -50,7 +50,7 @@ def outcome_fields(received: Received | None, latency_ms: float, keys: Iterable[
     kept = {name: as_text(headers[name]) for name in KEPT_HEADERS if name in headers}
     for key in keys:
         # A short dummy key can be an ordinary word, which must stay in a reply that was paid for.
-        if body is not None and len(key) >= (20 if status == 200 else 8):
+        if body is not None and len(key) >= (20 if status in range(200, 300) else 8):
             body = body.replace(key.encode(), b"[key removed]")
             kept = {name: without_keys(value, [key]) for name, value in kept.items()}
     return {

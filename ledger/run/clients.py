@@ -29,6 +29,13 @@ def read_key(variable: str) -> str:
     return key
 
 
+def provider_address(operations: Operations) -> str:
+    address = operations.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+    if not address.startswith(("http://", "https://")):
+        raise InputError("ANTHROPIC_BASE_URL must start with http:// or https://.")
+    return address
+
+
 def _route(address: str) -> dict[str, Any]:
     """Loopback goes through no proxy, and plain HTTP is spared the loading of certificates."""
     return {"trust_env": not is_loopback(address), "verify": not address.startswith("http://")}
@@ -39,12 +46,7 @@ class Clients:
 
     def __init__(self, operations: Operations, sandbox: str | None) -> None:
         self._sandbox, self._timeout = sandbox, operations.timeout_seconds
-        base_url = (
-            sandbox
-            or operations.base_url
-            or os.environ.get("ANTHROPIC_BASE_URL")
-            or "https://api.anthropic.com"
-        )
+        base_url = sandbox or provider_address(operations)
         self.address = plain_address(base_url)
         self._local = is_loopback(base_url)
         key = self._key("ANTHROPIC_API_KEY")
@@ -88,13 +90,18 @@ class Clients:
             raise InputError("The plan gives no address for the service that the study calls.")
         return address.rstrip("/")
 
-    async def call_service(self, service: Service, intent: dict[str, Any]) -> Received | Silence:
+    def service_headers(self, service: Service) -> dict[str, str]:
+        if not service.key_env:
+            return {}
+        self.keys.add(key := self._key(service.key_env))
+        return {service.header: service.template.replace("{key}", key)}
+
+    async def call_service(
+        self, service: Service, headers: dict[str, str], intent: dict[str, Any]
+    ) -> Received | Silence:
         import httpx
 
-        address, headers = self.service_address(service), dict[str, str]()
-        if service.key_env:
-            self.keys.add(key := self._key(service.key_env))
-            headers[service.header] = service.template.replace("{key}", key)
+        address = self.service_address(service)
         if address not in self._web:
             # A fresh connection each time: one that the service has closed would make an outcome unknown.
             limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)

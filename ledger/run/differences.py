@@ -23,11 +23,16 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[Difference]:
     """Each dotted key whose values differ. 1, 1.0 and true all differ; a tuple equals its list."""
     if _json(old) == _json(new):
         return
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-        for name, value in cast("dict[str, Any]", old).items():
-            yield from differences(value, new[name], f"{key}.{name}" if key else name)
+    names = _names(old)
+    if names and set(names) == set(_names(new)) and not any("." in name for name in names):
+        for name in names:
+            yield from differences(old[name], new[name], f"{key}.{name}" if key else name)
     else:
         yield Difference(key, old, new)
+
+
+def _names(value: Any) -> list[str]:
+    return list(cast("dict[str, Any]", value)) if isinstance(value, dict) else []
 
 
 def _json(value: Any) -> bytes:

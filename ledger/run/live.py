@@ -80,7 +80,10 @@ class LiveRun(Run):
         self.halt("error", type(error).__name__)
 
     def _differs(self, kind: str, seqs: list[int], text: str) -> None:
-        raise CheckFailed(f"{self._ledger.path}, line {seqs[-1]}: {text}. The study or the log has changed.")
+        self._fail(
+            CheckFailed(f"{self._ledger.path}, line {seqs[-1]}: {text}. The study or the log has changed.")
+        )
+        raise Halt
 
     def _admit_unit(self) -> None:
         if self._halted.is_set() or (self._limit is not None and len(self._state.units) >= self._limit):
@@ -129,12 +132,13 @@ class LiveRun(Run):
         attempts: int,
     ) -> Event:
         address = plain_address(self._clients.service_address(service))
+        headers = self._clients.service_headers(service)
 
         async def attempt(number: int) -> tuple[Event, str | None]:
             if self._state.simulated and not is_loopback(address):
                 self._stop("service", f"this ledger is simulated, so nothing is sent to {address}")
             await self._append("http.requested", key, {"attempt": number, "address": address, **intent})
-            result, latency_ms = await _timed(self._clients.call_service(service, intent))
+            result, latency_ms = await _timed(self._clients.call_service(service, headers, intent))
             type, data = http_outcome(result, latency_ms, self._clients.keys)
             if data.get("simulated") and self._state.mixes(type, data):  # It never reached the real service.
                 type, data = http_outcome(Silence(OTHER_WORLD, sent=False), latency_ms)

@@ -35,10 +35,6 @@ _NEXT_STEP = {
 }
 
 
-def _silent(text: str) -> None:
-    pass
-
-
 def run_study(
     ledger: str | PathLike[str],
     plan: str | PathLike[str] | Plan | None = None,
@@ -48,7 +44,7 @@ def run_study(
     limit: int | None = None,
     amend: str | None = None,
     register_only: bool = False,
-    say: Callable[[str], None] = _silent,
+    say: Callable[[str], None] | None = None,
     confirm: Callable[[], object] = lambda: None,
 ) -> Receipt:
     """Start a study or resume it, and return the ledger's head. Raises `RunStopped` if it ends unfinished.
@@ -57,6 +53,7 @@ def run_study(
     the first real spending, and raises to prevent it.
     """
     path, file = Path(ledger), load_study_file(Path(study)) if study else None
+    tell: Callable[[str], None] = say or (lambda _: None)
     with sole_runner(path):
         history = read_history(path) if path.exists() and path.stat().st_size else History(path)
         state = history.state
@@ -70,7 +67,7 @@ def run_study(
             if any(type == "study.amended" for type, _ in entries):
                 with Ledger(path) as writer:
                     writer.append_many(entries)
-            say(f"The study is {state.stage}. No call was made.")
+            tell(f"The study is {state.stage}. No call was made.")
             return _head(path)
 
         questions = [Question.model_validate(row) for row in state.questions or ()]
@@ -79,12 +76,12 @@ def run_study(
             entries += frozen_battery(questions)
         if not register_only:
             _check_ready(chosen, sandbox)
-        say(_cost(chosen, state, sandbox))
+        tell(_cost(chosen, state, sandbox))
         if not state.counts["rehearsal.passed"] or entries:
             from .rehearsal import rehearse
 
             entries.append(rehearse(definition, chosen, questions))
-            say("The rehearsal against the sandbox passed.")
+            tell("The rehearsal against the sandbox passed.")
         if not (sandbox or register_only or state.counts["run.started"]):
             confirm()
         with Ledger(path) as writer:
@@ -144,11 +141,13 @@ def _check_world(path: Path, simulated: bool, sandbox: bool) -> None:
 
 
 def _check_ready(plan: Plan, sandbox: bool) -> None:
-    from .clients import read_key
+    from .clients import provider_address, read_key
 
     plan.check_ready(sandbox)
-    for variable in () if sandbox else ("ANTHROPIC_API_KEY", *plan.key_variables()):
-        read_key(variable)
+    if not sandbox:
+        provider_address(plan.operations)
+        for variable in ("ANTHROPIC_API_KEY", *plan.key_variables()):
+            read_key(variable)
 
 
 def _cost(plan: Plan, state: State, sandbox: bool) -> str:
@@ -180,7 +179,7 @@ def _execute(
     writer: Ledger,
     sandbox: bool,
     limit: int | None,
-    say: Callable[[str], None],
+    say: Callable[[str], None] | None,
 ) -> None:
     from .clients import Clients
     from .live import LiveRun
@@ -194,9 +193,7 @@ def _execute(
         # A mended study file must still give every logged step.
         mended = history.state.study_sha256 != (history.state.registration or {})["study_sha256"]
         run = LiveRun(plan, history, writer, clients, limit, redo=mended)
-        pause = supervise(
-            run, study, Progress(history.state, plan, limit, say) if say is not _silent else None
-        )
+        pause = supervise(run, study, Progress(history.state, plan, limit, say) if say else None)
     if pause:
         head = writer.append("run.paused", {**pause._asdict(), "units_ended": history.state.units_ended})
     else:

@@ -12,6 +12,7 @@ from studyledger.analyses import audit
 from studyledger.ledger import run_study, status, stop_study
 from studyledger.ledger.log import disk
 from studyledger.schemas import InputError, RunStopped
+from studyledger.schemas.peer_review import PeerReviewPlan
 
 
 @pytest.fixture
@@ -103,6 +104,13 @@ def test_an_operational_change_needs_a_reason_and_is_logged_once(tmp_path, ledge
     [amendment] = events(ledger, "study.amended")
     assert amendment["data"]["changes"] == [{"key": "operations.concurrency", "old": 16, "new": 2}]
     assert audit(ledger).ok
+
+
+def test_an_amendment_can_change_a_name_that_holds_a_dot(tmp_path, ledger):
+    for variable in ("OLD_KEY", "NEW_KEY"):
+        plan = PeerReviewPlan(reviewers=["a.b"], platform={"reviewer_key_env": {"a.b": variable}})
+        pilot(ledger, plan, sandbox=True, amend="A new key")
+    assert (audit(ledger).ok, len(events(ledger, "study.amended"))) == (True, 1)
 
 
 def test_a_change_of_software_is_logged(tmp_path, ledger):
