@@ -20,6 +20,10 @@ check: $(VENV)/.installed-dev
 sweep: $(VENV)/.installed-dev
 	STUDYLEDGER_LONG=1 $(BIN)/pytest --quiet --numprocesses auto
 
+# BENCH names sections, rows and options: make bench BENCH="growth commands", or BENCH=--help.
+bench: $(VENV)/.installed .venv-bench/.installed
+	$(BIN)/python tests/benchmarks/bench.py $(BENCH)
+
 schemas: $(VENV)/.installed
 	$(BIN)/python -m studyledger.schemas.catalog
 
@@ -30,4 +34,10 @@ $(VENV)/.installed: pyproject.toml .ci/constraints.txt
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+# The peers have an environment of their own: inspect-ai does not resolve under our constraints.
+.venv-bench/.installed: tests/benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install --quiet --requirement $<
 	touch $@
