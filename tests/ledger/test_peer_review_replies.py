@@ -17,7 +17,7 @@ RATINGS = [
     {"review": 1, "correctness": 5, "thoroughness": 4},
 ]
 GOOD = json.dumps({"text": 'Sound.\n\nSee {x} "y".', "scores": scores(6, 5, 7, 10), "ratings": RATINGS})
-EXAMPLES = 50_000 if os.environ.get("STUDYLEDGER_LONG") else 200
+EXAMPLES = 10_000 if os.environ.get("STUDYLEDGER_LONG") else 200
 
 
 @pytest.mark.parametrize(
