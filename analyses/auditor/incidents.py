@@ -11,8 +11,8 @@ from ...ledger.run.state import State
 from .findings import Deviation, Stage, allowed, counted, listed
 
 _BECAUSE = {
-    "content_filter": "because the provider's content filter blocked a reply",
-    "refusal": "because the model refused",
+    "content_filter": " because the provider's content filter blocked a reply",
+    "refusal": " because the model refused",
 }
 
 
@@ -53,10 +53,11 @@ class Incidents:
         for cause, events in self._dropped.items():
             evidence = [event.data["evidence"] for event in events if event.data["evidence"]]
             quotes = sorted({self._quotes[seq] for seq in evidence if seq in self._quotes})
+            units = f"{counted(len(events), self.unit)} ({listed([event.data['unit'] for event in events])})"
+            because = _BECAUSE.get(cause, "" if cause in contingencies else f" as {_words(cause)}")
+            because += f" ({listed(quotes)})" if quotes else ""
             text = (
-                f"{counted(len(events), self.unit)} ({listed([event.data['unit'] for event in events])}) "
-                f"{'were' if events[1:] else 'was'} dropped {_BECAUSE.get(cause, f'as {_words(cause)}')}"
-                f"{f' ({listed(quotes)})' if quotes else ''}. {contingencies.get(cause, '')}"
+                f"{units} {'were' if events[1:] else 'was'} dropped{because}. {contingencies.get(cause, '')}"
             )
             yield allowed(cause, sorted({*evidence, *(event.seq for event in events)}), text.strip())
 

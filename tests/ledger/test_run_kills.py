@@ -27,7 +27,7 @@ OPERATIONS = {
 }
 RESULTS = {
     "contagion": [
-        "SELECT * EXCLUDE seq FROM answers WHERE task_id != 'q1'",  # How far a blocked question got is chance.
+        "SELECT * EXCLUDE seq FROM answers WHERE task_id != 'q1'",  # How far q1 got is chance.
         "SELECT * EXCLUDE seq FROM claims",
     ],
     "peer-review": [
