@@ -93,7 +93,6 @@ class _Job:
             raise InputError(
                 f"There is no room for the tables of {self.ledger}. Set TMPDIR. {error}"
             ) from error
-        db.execute("RESET memory_limit")
         return Tables(db, state.seq, state.hash, state.simulated, added=state.seq)
 
     def in_file(self, file: Path, rebuild: bool) -> Tables:

@@ -49,6 +49,7 @@ def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: State, end: Positio
             if marked and not simulated:
                 simulated = bool(db.execute(_SIMULATED, lines).fetchall())
     loaded = db.execute(_LOADED, {"before": state.seq, "last": end.seq}).fetchone()
+    db.execute("RESET memory_limit")  # A commit or a query holds 2,048 rows at once, however long.
     if loaded != (end.seq - state.seq, end.hash):
         raise _unreadable(ledger, state.position, end)
     return replace(state, bytes=end.offset, seq=end.seq, hash=end.hash, checksums=sums, simulated=simulated)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 from ...schemas.errors import InputError, StudyLedgerError
 from ..calls.model import model_outcome, model_requested
@@ -77,10 +77,10 @@ class Attempt:
         for key in self._keys:
             if len(key) >= 20:  # A shorter one may be a dummy that is also a word of the prompt.
                 body = body.replace(key.encode(), REMOVED.encode())
-        sent: Any = _as_json(body) if "json" in request.headers.get("content-type", "") else None
-        self._to_model = to_model and sent is not None and body.lstrip().startswith(b"{")
-        if self._to_model:
-            return "model.requested", model_requested(sent, request.headers.get("anthropic-version"), None)
+        sent = _as_json(body, request.headers.get("content-type", ""))
+        if to_model and isinstance(sent, dict):
+            self._to_model, version = True, request.headers.get("anthropic-version")
+            return "model.requested", model_requested(cast("dict[str, Any]", sent), version, None)
         address = plain_address(str(request.url.copy_with(raw_path=b"/")))
         target = without_keys(path + mark + query, self._keys)
         return "http.requested", {
@@ -145,8 +145,8 @@ def _decompressed(response_class: type, headers: Any, raw: bytes) -> bytes:
         return raw
 
 
-def _as_json(body: bytes) -> Any:
-    if not body:
+def _as_json(body: bytes, content_type: str) -> Any:
+    if not body or "json" not in content_type:
         return None
     try:
         check_exact(value := read_exact(body), depth=1)
