@@ -20,7 +20,8 @@ WIDTH = 100
 _NARROWEST_TEXT = 28
 _GAP = 2
 _SPELLINGS = {word.lower(): word for word in ("AUC", "CI", "ID", "MDE", "SD", "SE", "USD")}
-_SYMBOLS = ("df", "n", "p", "t", "z")
+_LABELS = ("id", "seed", "seq", "year")
+"""Whole numbers in such a column name things, and get no thousands separator."""
 
 
 class Column(NamedTuple):
@@ -99,19 +100,20 @@ def _aligned(block: Sequence[Column]) -> str:
 
 def columns(frame: pl.DataFrame) -> list[Column]:
     """A frame as a reader should see it."""
-    return [
-        Column(heading(series.name), _cells(series.to_list()), series.dtype.is_numeric()) for series in frame
-    ]
+    return [Column(heading(series.name), _cells(series), series.dtype.is_numeric()) for series in frame]
 
 
 def heading(name: str) -> str:
     """`ci_low` as "CI low"."""
     words = [_SPELLINGS.get(word, word) for word in printable(name).split("_")]
     text = " ".join(words)
-    return text if words[0] in _SYMBOLS else text[:1].upper() + text[1:]
+    return text if len(words[0]) == 1 or words[0] == "df" else text[:1].upper() + text[1:]
 
 
-def _cells(values: Sequence[Any]) -> list[str]:
+def _cells(series: pl.Series) -> list[str]:
+    values = series.to_list()
+    if series.dtype.is_integer() and not series.name.endswith(_LABELS):
+        return ["-" if value is None else f"{value:,}" for value in values]
     sizes = [abs(value) for value in values if isinstance(value, float | Decimal) and math.isfinite(value)]
     decimals = 1 if sizes and min(sizes) >= 100 else 3
     return [_cell(value, decimals) for value in values]

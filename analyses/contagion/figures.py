@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import MaxNLocator
 
 from ..report.charts import Row, forest, undefined, with_interval
-from ..report.drawing import BLUE, GREY, INK, ORANGE, RULE, VERMILION, canvas, drawing_of, mark, style
+from ..report.drawing import BLUE, GREY, INK, RULE, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure
 from ..statistics.bootstrap import Floats
 from .grids import grids
@@ -24,7 +24,7 @@ def figures(result: "ContagionResult") -> list[Figure]:
         made = [
             Figure(
                 "bootstrap",
-                "Bootstrap distribution of the primary contrast",
+                "Bootstrap of the primary contrast",
                 f"The difference on {len(result.samples):,} resamples of the questions. The bar above is the "
                 f"estimate with its {level} interval. P-S3 is supported only if all of the bar lies above 0.",
                 _bootstrap(result),
@@ -32,14 +32,14 @@ def figures(result: "ContagionResult") -> list[Figure]:
             Figure(
                 "roc",
                 "ROC curves for a founder's survival",
-                f"Among the {result.founders.height:,} founders with a stated confidence. Correctness is yes or "
-                "no, so its curve has one corner. The diagonal is chance.",
+                f"Among the {result.founders.height:,} founders with a stated confidence. Correctness is "
+                "yes or no, so its curve has one corner. The diagonal is chance.",
                 _roc(result),
             ),
             Figure(
                 "aucs",
                 "Survival AUC of each predictor",
-                f"Estimates among founders, with {level} intervals. The dashed line is chance.",
+                f"Estimates among founders, with {level} intervals. The upright line, at 0.5, is chance.",
                 _aucs(result),
             ),
             Figure(
@@ -92,7 +92,7 @@ def _roc(result: "ContagionResult") -> Drawing:
     curves = [
         ("intro_confidence", "Confidence", result.primary.auc_confidence, BLUE, "-"),
         ("correct", "Correctness", result.primary.auc_correctness, VERMILION, "--"),
-        ("composite", "Composite", result.composite.fitness.estimate, ORANGE, ":"),
+        ("composite", "Composite", result.composite.fitness.estimate, INK, ":"),
     ]
     for score, name, auc, colour, dashes in curves:
         curve = roc_curve(result.founders, score)
@@ -109,7 +109,7 @@ def _aucs(result: "ContagionResult") -> Drawing:
         "Composite": result.composite.fitness,
         "Length": result.features.length,
         "Early-mover": result.features.early_mover,
-        "Confidence, with\na single asserter": result.single_asserter,
+        "Confidence, single asserters": result.single_asserter,
     }
     rows = [Row(label, found.estimate, found.ci) for label, found in estimates.items()]
     return forest(rows, "Survival AUC", null=0.5) if result.claims.height else undefined("there is no claim")

@@ -47,13 +47,13 @@ function (root, { agents, generations, fills, marks, questions }) {
   function describe(question, turn) {
     const [place, confidence, ...shown] = question.turns[turn];
     const claim = question.claims[place];
-    const said = claim ? `said “${claim.text}”${confidence < 0 ? "" : `, with confidence ${confidence}`}` : "abstained";
+    const said = claim ? `claimed “${claim.text}”${confidence < 0 ? "" : `, with confidence ${confidence}`}` : "abstained";
     const saw = shown.length ? ` It saw agent${shown.length > 1 ? "s" : ""} ${shown.join(", ")}.` : "";
     return `Agent ${turn % agents}, generation ${Math.floor(turn / agents)}, ${said}.${saw}`;
   }
 
   function drawing(question, readout) {
-    const [passed, taken, turns] = [svg("g", { stroke: RULE }), svg("g", { "stroke-width": 1.3 }), svg("g", {})];
+    const [passed, taken, turns] = [svg("g", { stroke: RULE }), svg("g", { "stroke-opacity": 0.55 }), svg("g", {})];
     question.turns.forEach(([place, , ...shown], turn) => {
       const [x2, y2] = at(turn);
       const sources = shown.map((agent) => turn - (turn % agents) - agents + agent).filter((from) => question.turns[from]);

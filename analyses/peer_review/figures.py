@@ -28,31 +28,37 @@ def figures(result: "PeerReviewResult") -> list[Figure]:
             Figure(
                 "dose_registered",
                 "Deviation by dose, as registered",
-                f"Mean Y with {intervals}, before fixed effects. Y falls with dose even with no influence, since "
-                f"a small context's mean and sd are noisier. Dose {DEFAULT} is not randomised.",
-                _by_dose([(arm, arm.registered, arm.registered_benchmark) for arm in result.arms], "Y"),
+                f"Mean Y with {intervals}, before fixed effects. Y falls with dose even with no "
+                f"influence, since a small context's mean and sd are noisier. Dose {DEFAULT}, hollow, is not "
+                "randomised.",
+                _by_dose(
+                    [(arm, arm.registered, arm.registered_benchmark) for arm in result.arms],
+                    "Deviation from the context, Y",
+                ),
             ),
             Figure(
                 "dose_size_corrected",
-                "Deviation by dose, size-corrected (not registered)",
-                f"Mean Z with {intervals}. With no influence it is the same at every dose, if our reviewers' "
-                f"noise is r = {result.settings.noise_ratio:g} times that of the context's. Both benchmarks assume this.",
+                "Deviation by dose, size-corrected",
+                f"Not registered. Mean Z with {intervals}. With no influence it is the same at every dose, "
+                f"if our reviewers are r = {result.settings.noise_ratio:g} times as noisy as the context's. "
+                "Both benchmarks assume this.",
                 _by_dose(
-                    [(arm, arm.size_corrected, arm.size_corrected_benchmark) for arm in result.arms], "Z"
+                    [(arm, arm.size_corrected, arm.size_corrected_benchmark) for arm in result.arms],
+                    "Size-corrected, Z (not registered)",
                 ),
             ),
             Figure(
                 "forest_primary",
-                "The primary contrast, under each analysis",
+                "The primary contrast, by analysis",
                 f"Estimates with {intervals}. Below 0, the larger context brings scores closer to its mean. "
-                "Hollow points are not registered. The registered analyses measure Y, and the others Z.",
+                "The size-corrected rows measure Z, and the others Y.",
                 _forest(result.primary_estimates(), f"Dose {HIGH} minus dose {LOW}"),
             ),
             Figure(
                 "forest_secondary",
                 "The secondary outcomes",
-                f"Estimates with {intervals}, not adjusted for their number. Each has its own units: compare it "
-                "with 0, and not with the others.",
+                f"Estimates with {intervals}, not adjusted for their number. Each has its own units: "
+                "compare it with 0, and not with the others.",
                 _forest(result.secondary_estimates(), "Estimate"),
             ),
             Figure(
@@ -66,7 +72,8 @@ def figures(result: "PeerReviewResult") -> list[Figure]:
                 "inflation",
                 "Inflation of apparent agreement",
                 "The rise in 1/D, where D is the disagreement among a paper's reviews, under the fitted pull "
-                "against none. It is a Monte Carlo result on an assumed corpus. Bars carry the interval of the pull.",
+                "against none. It is a Monte Carlo result on an assumed corpus. Bars span the results at "
+                "the two ends of the pull's interval.",
                 _inflation(result),
             ),
         ]
@@ -86,7 +93,7 @@ def _by_dose(arms: Sequence[tuple["Arm", Estimate, float]], outcome: str) -> Dra
         if mean.estimate is not None:
             _point(axes, arm.dose, mean.estimate, mean.ci, BLUE, "o", hollow=arm.dose == DEFAULT)
     axes.set_xticks(doses, [f"{arm.dose}\n({arm.reviews:,})" for arm, _, _ in arms])
-    axes.set(xlabel="Assigned dose (reviews)", ylabel=f"Deviation from the context, {outcome}")
+    axes.set(xlabel="Assigned dose (number of reviews)", ylabel=outcome)
     axes.set(xlim=(LOW - 2, HIGH + 2), ylim=(0, axes.get_ylim()[1] * 1.08))
     axes.locator_params(axis="y", nbins=5)
     axes.legend(loc="lower left", ncols=2, reverse=True)
@@ -111,7 +118,7 @@ def _forest(estimates: Sequence["Labelled"], measure: str) -> Drawing:
     if all(test.estimate is None for _, test, _ in estimates):
         return undefined(estimates[0].estimate.reason)
     rows = [Row(label, test.estimate, test.ci, registered) for label, test, registered in estimates]
-    return forest(rows, measure, wide=True)
+    return forest(rows, measure)
 
 
 def _licences(result: "PeerReviewResult") -> Drawing:

@@ -5,12 +5,13 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 from matplotlib.patches import Rectangle
 
 from ...ledger.terminal import printable
-from .drawing import BLUE, GREY, INK, NARROW, PALE, RULE, WIDE, canvas, drawing_of, sheet
+from ..display import number
+from .drawing import BLUE, GREY, INK, NARROW, PALE, RULE, canvas, drawing_of, sheet
+from .markup import clip
 
 _LINE = 0.17
 """Inches from one line of text to the next."""
@@ -40,15 +41,16 @@ def flow(steps: Sequence[Step]) -> Drawing:
     ]
     gaps = [0.34 + sum(len(lines) * _LINE + 0.07 for lines in branch) for branch in branches]
     axes = sheet(NARROW, len(steps) * box + sum(gaps) + 0.1)
-    top = 0.05
+    most = max((count for step in steps for _, count in step.losses), default=0)
+    top, counts_end = 0.05, spine + 0.3 + 0.09 * len(f"{most:,}")
     for index, step in enumerate(steps):
         if index:
             y = top + 0.26
             for lines, (_, count) in zip(branches[index - 1], step.losses, strict=True):
                 axes.plot([spine, spine + 0.22], [y, y], color=GREY, linewidth=0.9)
-                axes.text(spine + 0.75, y, f"{count:,}", ha="right", va="center", weight="bold")
+                axes.text(counts_end, y, f"{count:,}", ha="right", va="center", weight="bold")
                 for line in lines:
-                    axes.text(spine + 0.85, y, line, va="center")
+                    axes.text(counts_end + 0.1, y, line, va="center")
                     y += _LINE
                 y += 0.07
             axes.plot([spine, spine], [top, top + gaps[index - 1] - 0.05], color=GREY, linewidth=0.9)
@@ -58,48 +60,44 @@ def flow(steps: Sequence[Step]) -> Drawing:
         axes.add_patch(
             Rectangle((0.03, top), NARROW - 0.09, box, facecolor=fill, edgecolor=edge, linewidth=0.9)
         )
-        axes.text(0.17, top + box / 2, printable(step.text), va="center", size=9.5)
+        axes.text(0.17, top + box / 2, clip(printable(step.text), 52), va="center", size=9.5)
         top += box
     return drawing_of(axes)
 
 
-def forest(rows: Sequence[Row], measure: str, *, null: float = 0, wide: bool = False) -> Drawing:
-    """Estimates with their intervals. A hollow point is not registered. A wide plot also gives the numbers."""
-    height = max(3.2, 0.85 + 0.28 * len(rows))
-    axes = canvas(WIDE, height, left=3.1) if wide else canvas(NARROW, height, left=1.5)
-    if wide:
-        left, bottom, width, tall = axes.get_position().bounds
-        axes.set_position((left, bottom, width - 1.85 / WIDE, tall))
-    axes.axvline(null, color=GREY, linewidth=0.9, linestyle=(0, (4, 3)))
-    beside = axes.get_yaxis_transform()
+def forest(rows: Sequence[Row], measure: str, *, null: float = 0) -> Drawing:
+    """Estimates with their intervals, each under its name and numbers so that the plot fits a phone."""
+    hollow = any(not row.registered for row in rows)
+    axes = canvas(height=max(3.2, 0.85 + 0.39 * len(rows)), left=0.16)
+    across = axes.get_yaxis_transform()
+    places = range(len(rows))
+    axes.hlines(places, 0, 1, transform=across, color=PALE, linewidth=7)
+    axes.vlines(
+        [null] * len(rows), [y - 0.2 for y in places], [y + 0.2 for y in places], color=INK, linewidth=0.9
+    )
     for y, row in enumerate(rows):
-        if row.estimate is None:
-            axes.text(
-                0.02, y, "undefined", transform=beside, va="center", color=GREY, backgroundcolor="white"
+        numbers = "undefined" if row.estimate is None else with_interval(row.estimate, row.ci)
+        axes.text(0, y - 0.28, row.label, transform=across, size=8.5)
+        axes.text(1, y - 0.28, numbers, transform=across, ha="right", size=7.5, color=GREY)
+        if row.estimate is not None:
+            axes.plot(row.ci or [], [y, y] if row.ci else [], color=BLUE, linewidth=1.6)
+            axes.plot(
+                [row.estimate], [y], "o", color=BLUE, markerfacecolor=BLUE if row.registered else "white"
             )
-            continue
-        if row.ci:
-            axes.plot(row.ci, [y, y], color=BLUE, linewidth=1.6)
-        axes.plot([row.estimate], [y], "o", color=BLUE, markerfacecolor=BLUE if row.registered else "white")
-        if wide:
-            axes.text(1.03, y, with_interval(row.estimate, row.ci), transform=beside, va="center", size=8.5)
-    axes.set_yticks(range(len(rows)), [row.label for row in rows])
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=measure)
-    axes.tick_params(axis="y", length=0)
+    axes.set(ylim=(len(rows) - 0.55, -0.65), xlabel=measure + " (hollow: not registered)" * hollow, yticks=[])
     axes.spines["left"].set_visible(False)
-    axes.grid(axis="y", color=PALE, linewidth=0.8)
     axes.locator_params(axis="x", nbins=5)
     return drawing_of(axes)
 
 
 def with_interval(estimate: float, ci: tuple[float, float] | None) -> str:
-    text = f"{estimate:+.3f}" + (f" [{ci[0]:+.3f}, {ci[1]:+.3f}]" if ci else ", no interval")
+    text = number(estimate) + (f" [{number(ci[0])}, {number(ci[1])}]" if ci else ", no interval")
     return text.replace("-", "−")
 
 
 def undefined(reason: str | None) -> Drawing:
     """What stands in for a chart that the data cannot give."""
-    axes: Axes = sheet(NARROW, 1.2)
+    axes = sheet(NARROW, 1.2)
     axes.add_patch(Rectangle((0.03, 0.03), NARROW - 0.09, 1.14, facecolor=PALE, edgecolor="none"))
     text = textwrap.fill(f"Undefined: {printable(reason or 'there are no data')}.", 52)
     axes.text(NARROW / 2, 0.6, text, ha="center", va="center", color=INK)

@@ -14,11 +14,11 @@ from ...ledger.terminal import printable
 from ..display import Column, columns
 from ..results import Figure, Result, Table
 
-ROWS = 100
+ROWS = 500
 """A table shows no more rows than this."""
 _COLUMNS = 40
 _CELL = 300
-_TABLE_CHARACTERS = 60_000
+_TABLE_CHARACTERS = 50_000
 
 
 def render(template: str, **values: Any) -> str:
@@ -62,7 +62,7 @@ def _shown(table: Table) -> list[Column]:
     corner = [column._replace(cells=[clip(cell, _CELL) for cell in column.cells]) for column in corner]
     rows, room = 0, _TABLE_CHARACTERS
     for row in zip(*(column.cells for column in corner), strict=True):
-        room -= sum(map(len, row))
+        room -= sum(len(cell) + 1 for cell in row)
         rows += room >= 0
     return [column._replace(cells=column.cells[:rows]) for column in corner]
 
@@ -77,6 +77,8 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     "svg": _inline_svg,
     "shown": _shown,
     "clip": clip,
+    # A browser would break a line after a number's minus sign, or inside 2e-06.
+    "numbers_apart": re.compile(r"(-?\d[\d.]*e-\d+|(?<!\w)-\d[\d.]*)").split,
     "quoted": shlex.quote,
     "script_data": script_data,
     "thousands": "{:,}".format,

@@ -43,6 +43,7 @@ def write_report(
             marks=drawing.warning_words(audit.simulated, audit.ok),
             verdict=result.headline() if result else None,
             study_file=Path(study).name if study else None,
+            opening=_opening(audit),
             evidence=evidence.gather(path, db, audit.deviations),
             attrition=list(zip(flow, attrition, strict=True)),
             figures=figures,
@@ -70,9 +71,21 @@ def _check_target(ledger: Path, target: Path) -> None:
         raise InputError(f"{target}: a report's name must end in .html. For a PDF, print it from a browser.")
 
 
+def _opening(audit: Audit) -> list[str]:
+    """The summary's paragraphs, less the sentences that the list of deviations gives just below them."""
+    text = audit.summary
+    for deviation in audit.deviations[: evidence.DEVIATIONS]:
+        text = text.replace(f" {deviation.text}", "")
+    return text.split("\n")
+
+
 def _figures(result: Result, study: File | None) -> list[Figure]:
     try:
-        return list(result.figures())
+        figures = list(result.figures())
+        for figure in figures if study else ():
+            # Some faults show only when a figure is drawn.
+            drawing.render(figure.drawing, "svg")
+        return figures
     except Exception as error:
         if study is None:
             raise
