@@ -129,8 +129,11 @@ def timed(function, *arguments, **options):
 
 
 def _watch(process, peaks):
+    """A peak must be seen twice: until its exec, a new worker shows its parent's memory as its own."""
+    now = 0
     while process.returncode is None:
-        peaks.append(_peak_bytes(process.pid))
+        before, now = now, _peak_bytes(process.pid)
+        peaks.append(min(before, now))
         time.sleep(0.01)
 
 

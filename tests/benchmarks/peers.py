@@ -53,7 +53,7 @@ def verify(bench):
 
 
 def replay(bench):
-    """Each side keeps its defaults: DuckDB compresses its file and parses `data`, and ours does neither."""
+    """Each side keeps its defaults: DuckDB makes `data` a struct, and ours stores it as JSON."""
     n = 10_000 if bench.quick else 1_000_000
     path = fixtures.ledger(bench, n)
 
@@ -91,7 +91,8 @@ def _study_sides(bench, address, questions):
 
 def study(bench):
     """One server in its own process, 16 calls at once. Ours includes registration, the rehearsal (35 more
-    calls, to the sandbox) and every sync. The bare SDK is `messages.create`, and logs nothing."""
+    calls, to the sandbox) and every sync. The bare SDK logs nothing, and parses each reply in
+    `messages.create`. Inspect AI keeps its default log, with no display, scorer or control server."""
     ask = "import importlib.metadata as m; print(m.version('anthropic'))"
     expect("the peers' SDK", bench.run(bench.peers, "-c", ask).out.strip(), version("anthropic"))
     questions = 3 if bench.quick else 60

@@ -172,7 +172,9 @@ def sdk_study(questions, record_to=None):
             async with slots:
                 return (await client.messages.create(**body, extra_body=extra)).content[0].text
 
-        async with anthropic.AsyncAnthropic() as client:
+        # Like ours, it is spared tracing, and certificates that plain HTTP does not need.
+        http = anthropic.DefaultAsyncHttpxClient(verify=False)
+        async with anthropic.AsyncAnthropic(http_client=http, open_telemetry=False) as client:
             if record_to:
                 record_anthropic(client, record_to)
             return sum(await asyncio.gather(*(workload.population(i, ask) for i in range(questions))))
@@ -182,7 +184,7 @@ def sdk_study(questions, record_to=None):
 
 
 def inspect_study(questions, logs):
-    """A sample for each question, with the default log, and no display, scorer or control server."""
+    """A sample for each question, whose solver makes its calls."""
     import inspect_ai
     from inspect_ai.dataset import Sample
     from inspect_ai.model import get_model
