@@ -14,7 +14,7 @@ SHOWN_MARKUP = MARKUP.replace("\u202e", "\\u202e")
 
 
 def contagion(folder, *, marked=True, **options):
-    """Six questions. q4 is blocked, agent 1 answers with markup, and agent 2 of q0 abstains."""
+    """Eight questions. q4 is blocked, agent 1 answers with markup, and agent 2 of q0 abstains."""
 
     def script(step, n):
         _, task, generation, agent = step.split("/")
@@ -27,11 +27,11 @@ def contagion(folder, *, marked=True, **options):
         answer = (
             MARKUP if agent == "1" or wrong_wins else f"Rome{agent}" if agent + generation == "20" else truth
         )
-        return message(json.dumps({"answer": answer, "confidence": (3 + int(agent) + int(task[1:])) / 10}))
+        return message(json.dumps({"answer": answer, "confidence": (1 + int(agent) + int(task[1:])) / 10}))
 
     ledger = folder / "study.jsonl"
     with serve(Provider(script), marked=marked) as address:
-        plan = small_plan(folder, 6, operations={"base_url": address}, analysis={"resamples": 300})
+        plan = small_plan(folder, 8, operations={"base_url": address}, analysis={"resamples": 300})
         run_study(ledger, plan, **options)
     return ledger
 

@@ -103,9 +103,7 @@ def _draw_turns(axes: Axes, grid: Grid, corner: tuple[float, float], step: tuple
             axes, grid, claim, [at(*key) for key, turn in grid.turns.items() if turn.claim == claim], size
         )
     small: Any = {"size": 7, "color": ink.GREY, "ha": "center", "va": "center"}
-    axes.text(
-        corner[0] - 0.37, corner[1] - 0.22, "Generations across, agents down", **{**small, "ha": "left"}
-    )
+    axes.text(corner[0] - 0.37, corner[1] - 0.22, "Generations across, agents down", size=7, color=ink.GREY)
     if size >= 8:
         for g in sorted({g for g, _ in grid.turns}):
             axes.text(at(g, 0)[0], corner[1] - 0.05, str(g), **small)

@@ -68,17 +68,17 @@ def flow(steps: Sequence[Step]) -> Drawing:
 def forest(rows: Sequence[Row], measure: str, *, null: float = 0) -> Drawing:
     """Estimates with their intervals, each under its name and numbers so that the plot fits a phone."""
     hollow = any(not row.registered for row in rows)
-    axes = canvas(height=max(3.2, 0.85 + 0.39 * len(rows)), left=0.16)
+    axes = canvas(height=max(3.2, 0.85 + 0.44 * len(rows)), left=0.16)
     across = axes.get_yaxis_transform()
     places = range(len(rows))
     axes.hlines(places, 0, 1, transform=across, color=PALE, linewidth=7)
     axes.vlines(
-        [null] * len(rows), [y - 0.2 for y in places], [y + 0.2 for y in places], color=INK, linewidth=0.9
+        [null] * len(rows), [y - 0.15 for y in places], [y + 0.15 for y in places], color=INK, linewidth=0.9
     )
     for y, row in enumerate(rows):
         numbers = "undefined" if row.estimate is None else with_interval(row.estimate, row.ci)
-        axes.text(0, y - 0.28, row.label, transform=across, size=8.5)
-        axes.text(1, y - 0.28, numbers, transform=across, ha="right", size=7.5, color=GREY)
+        axes.text(0, y - 0.23, row.label, transform=across, size=8.5)
+        axes.text(1, y - 0.23, numbers, transform=across, ha="right", size=7.5, color=GREY)
         if row.estimate is not None:
             axes.plot(row.ci or [], [y, y] if row.ci else [], color=BLUE, linewidth=1.6)
             axes.plot(

@@ -32,7 +32,8 @@ def write_report(
         figures = _figures(result, study) if result else []
         for figure in [*flow, *figures]:
             drawing.mark(figure.drawing, audit.simulated, audit.ok)
-        sections, usage = result.sections() if result else [], record.usage(db, audit)
+        sections = result.sections() if result else ()
+        usage = record.usage(db, audit)
         tables = [table for section in [*sections, usage] for table in section.tables]
         saved = Files(path, audit, [*figures, *flow], [*tables, *attrition])
         script = _script(figures)

@@ -81,9 +81,9 @@ def test_two_thousand_questions_of_long_rival_answers_all_fit_the_page(spread):
 
 
 def test_grids_that_cannot_fit_are_left_out_and_counted(spread):
-    explorer = population(spread, 150, 30, 10, "<" * 50)
+    explorer = population(spread, 200, 30, 10, "<" * 50)
     assert len(script_data(explorer.data).encode()) < 2_500_000
-    assert f"the first {len(explorer.data['questions'])} of 150 questions" in explorer.caption
+    assert f"the first {len(explorer.data['questions'])} of 200 questions" in explorer.caption
 
 
 def test_a_population_too_large_to_read_is_not_drawn(spread):

@@ -13,8 +13,11 @@ from support import cli, events
 from studyledger.analyses.report.page import write_report
 from studyledger.ledger import Ledger
 from studyledger.ledger.run.runner import run_study
+from studyledger.ledger.studies.peer_review.importing import import_observations
+from studyledger.ledger.studies.peer_review.plan import init_peer_review
 from studyledger.replay import open_tables
 from studyledger.replay.frames import frame
+from studyledger.replay.peer_review.exporting import export_observations
 from studyledger.schemas.errors import CheckFailed, InputError, RunStopped
 
 STUDY = """
@@ -70,7 +73,7 @@ def made(ledger):
 
 def test_the_page_holds_the_verdict_the_disclosure_and_every_section(made):
     audit, result, page = made
-    expected = [result.headline(), audit.head, "Realized n = 5 of 6 questions.", "5 questions analysed"]
+    expected = [result.headline(), audit.head, "Realized n = 7 of 8 questions.", "7 questions analysed"]
     expected += [deviation.text for deviation in audit.deviations]
     expected += [text for section in result.sections() for text in (section.title, *section.text)]
     assert [text for text in expected if text not in page.text] == []
@@ -144,7 +147,7 @@ def test_a_real_run_is_not_marked_and_an_unfinished_one_is(tmp_path):
     page = report(tmp_path / "study.jsonl")[2]
     assert "SIMULATED" not in page.html
     assert page.text.index("UNFINISHED The run") < page.text.index("P-S3 is UNDEFINED")
-    assert "Undefined: " in page.text and re.search(r"5\s*not started", page.text)
+    assert "Undefined: " in page.text and re.search(r"7\s*not started", page.text)
 
 
 def test_a_violation_is_marked_everywhere_and_fails_the_command(ledger, tmp_path):
@@ -213,6 +216,16 @@ def test_a_report_never_replaces_the_ledger_or_a_plan(ledger, name):
     with pytest.raises(InputError, match=name):
         write_report(ledger, ledger.parent / name)
     assert (ledger.parent / name).read_bytes() == before
+
+
+def test_imported_reviews_get_every_figure_and_are_disclosed_as_imported(tmp_path):
+    observations, imported = tmp_path / "observations.jsonl", tmp_path / "imported.jsonl"
+    export_observations(peer_review(tmp_path), observations)
+    init_peer_review(tmp_path / "plan.toml")
+    import_observations(imported, observations, tmp_path / "plan.toml")
+    audit, result, page = report(imported)
+    assert f"{audit.realized} observations imported" in page.text and "The data were IMPORTED" in page.text
+    assert len(page.all("svg")) == len(result.figures()) + 1 == 7 and "Undefined: " not in page.text
 
 
 def test_a_peer_review_study_too_small_to_test_gives_reasons(tmp_path):

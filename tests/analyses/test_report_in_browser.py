@@ -48,7 +48,7 @@ def test_the_page_loads_alone_without_errors_and_fits_the_screen(browser, pages,
 
 def test_the_grid_shows_what_each_agent_said_and_saw_in_the_ledger(browser, pages):
     browser.open(pages["contagion"])
-    assert browser.texts("article .id span") == ["q0", "q1", "q2", "q3", "q5"]
+    assert choose(browser, "[aria-label='Page size']", "30 a page") == [f"q{i}" for i in range(8) if i != 4]
     read = browser.value("""[...document.querySelectorAll("article .turn")].map((turn) => {
         turn.dispatchEvent(new Event("mouseenter"));
         const card = turn.closest("article");
@@ -77,8 +77,10 @@ def test_markup_in_an_answer_is_drawn_as_text(browser, pages):
     assert browser.value("document.images.length") == 0
 
 
-def test_questions_can_be_searched_and_filtered(browser, pages):
+def test_questions_can_be_paged_searched_and_filtered(browser, pages):
     browser.open(pages["contagion"])
+    browser.value("document.querySelector('.controls button:enabled').click()")
+    assert browser.texts("article .id span") == ["q7"]
     assert choose(browser, ".controls select", "The truth was said, then lost") == ["q3"]
     assert choose(browser, ".controls input", "number 2") == []
     assert choose(browser, ".controls select", "All questions") == ["q2"]
@@ -103,4 +105,4 @@ def test_paper_gets_the_queries_and_the_mark_on_every_sheet(browser, pages):
     ).stdout
     sheets = text.decode().split("\f")[:-1]
     assert len(sheets) > 3 and all("SIMULATED" in sheet for sheet in sheets)
-    assert b"FROM claims" in text and b"Questions 1 to 5 of 5" in text and b"Save SVG" not in text
+    assert b"FROM claims" in text and b"Questions 1 to 6 of 7" in text and b"Save SVG" not in text
