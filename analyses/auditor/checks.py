@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from ...ledger.checkpoints.heads import check_against
 from ...ledger.log.format import Event
 from ...ledger.log.verify import Verification, verify
 from ...ledger.run.history import FAMILIES, History
@@ -67,7 +68,7 @@ def audit_with_plan(
         found += [*differing, *added_events(foreign)]
 
     # 5. Checkpoints, for what the log cannot show about itself.
-    covered, contradicted = _checkpoints(path, checkpoints, public_keys)
+    covered, contradicted = _checkpoints(verification, checkpoints, public_keys)
 
     drops = list(incidents.drops(study.contingencies if study else {}))
     caveats = [allowed("caveat", [], text) for text in study.caveats(own)] if study and study.caveats else []
@@ -125,22 +126,20 @@ def _obstacle(stage: str, plan: Plan | None) -> str:
     return "" if plan else "name the study's file with --study"
 
 
-def _checkpoints(path: Path, files: Sequence[File], keys: Sequence[File]) -> tuple[Check, list[Deviation]]:
+def _checkpoints(
+    chain: Verification, files: Sequence[File], keys: Sequence[File]
+) -> tuple[Check, list[Deviation]]:
     if not files and not keys:
         return Check(
             "checkpoints", False, "none given, so a cut tail or a consistent rewrite would not show"
         ), []
-    from ...ledger.checkpoints import check_checkpoints
-
-    results = check_checkpoints(path, [Path(file) for file in files], [Path(key) for key in keys])
+    results = check_against(chain, files, keys)
     held = [
-        f"events 1 to {r.size}, {f'signed by {r.signer}' if r.signer else 'unsigned'}"
+        f"events 1 to {r.size}, {f'signed by {r.signer}' if r.signer else 'no signature checked'}"
         for r in results
         if r.ok
     ]
     failed = [
-        violation("checkpoint", [], f"Checkpoint {Path(r.file).name}: {r.problem}.")
-        for r in results
-        if not r.ok
+        violation("checkpoint", [], f"Checkpoint {r.file.name}: {r.problem}.") for r in results if not r.ok
     ]
     return Check("checkpoints", True, "; ".join(held)), failed

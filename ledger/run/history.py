@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import orjson
+
 from ...schemas.errors import CheckFailed
 from ..log.format import Event
-from ..log.reader import START, Position, line_at, parse, parse_in, read_lines
+from ..log.reader import START, Position, line_at, parse_in, read_lines
 from ..log.verify import verify
 from .state import HTTP_OUTCOMES, MODEL_OUTCOMES, UNIT_EVENTS, State
 
@@ -22,43 +24,67 @@ def family(type: str) -> str:
 
 
 class History:
-    """Only offsets stay in memory, never prompts or replies."""
+    """Only offsets stay in memory, never prompts or replies.
+
+    A resume skips the units that have ended, so steps are indexed only as far back as they are asked for.
+    """
 
     def __init__(self, path: Path, end: Position = START) -> None:
         self.path, self.end = path, end
         self.state = State()
         self._offsets: dict[tuple[str, str], tuple[int, ...]] = {}
+        self._indexed_from = START
+        self._open_units: dict[str, Position] = {}
 
     def catch_up(self) -> None:
-        """Verify and add the events that were appended since."""
+        """Verify the events that were appended since, and bring the state up to date. Call it before `take`."""
         start, self.end = self.end, verify(self.path, start=self.end).require().end
-        for offset, line in read_lines(self.path, start=start, end=self.end):
-            event = parse_in(self.path, line)
+        self._indexed_from, apply = self.end, self.state.apply
+        for seq, (offset, line) in enumerate(read_lines(self.path, start=start, end=self.end), start.seq + 1):
             try:
-                self.add(offset, event)
-            except (KeyError, TypeError, AttributeError):
+                event = orjson.loads(line)
+                apply(type := event["type"], key := event["key"], event["data"])
+            except (KeyError, TypeError, AttributeError, ValueError):
                 raise CheckFailed(
-                    f"{self.path}, line {event.seq}: this {event.type} event does not fit its schema. "
-                    "`studyledger audit` says how."
+                    f"{self.path}, line {seq}: this event does not fit its schema. `studyledger audit` says how."
                 ) from None
+            if type in UNIT_EVENTS:
+                self._index(offset, type, key)
+                self._open_units.pop(key, None)
+                if type == "unit.started":
+                    self._open_units[key] = Position(offset, seq - 1, event["prev"])
 
     def add(self, offset: int, event: Event) -> None:
+        """In place of `catch_up`, for a reader that chooses which events count."""
         self.state.apply(event.type, event.key, event.data)
-        if event.key is not None:
-            step = family(event.type), event.key
-            self._offsets[step] = (*self._offsets.get(step, ()), offset)
+        self._index(offset, event.type, event.key)
 
-    def take(self, family: str, key: str) -> list[Event]:
+    def take(self, family: str, key: str, *, in_open_unit: bool = False) -> list[Event]:
         """The events of one step, in order. They are handed out once."""
+        if family != "unit.":
+            self._index_from(next(iter(self._open_units.values()), self.end) if in_open_unit else START)
         offsets = self._offsets.pop((family, key), None)
         if offsets is None:
             return []
         with open(self.path, "rb") as file:
-            return [parse(line_at(file, offset)) for offset in offsets]
+            return [parse_in(self.path, line_at(file, offset)) for offset in sorted(offsets)]
 
     def untaken(self) -> Iterator[Event]:
         for step in list(self._offsets):
             yield from self.take(*step)
+
+    def _index_from(self, start: Position) -> None:
+        if start.seq < self._indexed_from.seq:
+            for offset, line in read_lines(self.path, start=start, end=self._indexed_from):
+                event = parse_in(self.path, line)
+                if event.type not in UNIT_EVENTS:
+                    self._index(offset, event.type, event.key)
+            self._indexed_from = start
+
+    def _index(self, offset: int, type: str, key: str | None) -> None:
+        if key is not None:
+            step = family(type), key
+            self._offsets[step] = (*self._offsets.get(step, ()), offset)
 
 
 def read_history(path: Path) -> History:

@@ -252,7 +252,7 @@ class Run:
         self._used.add(step)
         if unit := current_unit.get():
             unit.tasks.add(asyncio.current_task())
-        return self._history.take(*step)
+        return self._history.take(*step, in_open_unit=unit is not None and unit.end is None)
 
     async def _note(self, type: str, key: str, data: dict[str, Any], logged: Sequence[Event]) -> None:
         if not logged:

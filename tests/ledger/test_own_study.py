@@ -68,6 +68,17 @@ def test_results_of_units_come_back_the_same_after_a_resume(tmp_path, ledger):
     assert (audit(ledger, study=study).ok, audit(ledger).realized) == (True, 2)
 
 
+def test_a_step_outside_any_unit_is_not_paid_for_again(tmp_path, ledger, provide):
+    provider, study = provide(Provider()), study_file(tmp_path, "await run.ask(f'a/{n}', 'x')")
+    study.write_text(
+        study.read_text().replace("    results =", "    await run.ask('first', 'x')\n    results =")
+    )
+    with pytest.raises(RunStopped):
+        run_study(ledger, study=study, limit=2)
+    run_study(ledger, study=study)
+    assert sorted(provider.steps) == ["a/0", "a/1", "a/2", "first"]
+
+
 def test_lanes_that_asyncio_gather_leaves_behind_are_logged_and_audited(tmp_path, ledger, provide):
     provide(Provider(lambda step, n: BLOCK if step == "1/0/first" else None))
     trial = """
