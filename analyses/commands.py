@@ -29,12 +29,13 @@ def analyse(ledger: Path, study: Path | None, as_json: bool, files: Path | None)
     from ..replay.frames import write_table
     from .analysis import analyse as analyse_ledger
     from .display import as_text
+    from .results import file_stem
 
     result = analyse_ledger(ledger, study=study)
     show(json.dumps(result.model_dump(mode="json"), allow_nan=False) if as_json else as_text(result))
-    marks = ".simulated" * result.simulated + ".unsound" * (not result.sound)
     for table in (table for section in result.sections() for table in section.tables if table.long):
-        target = (files or ledger.parent) / f"{ledger.stem}{marks}.{table.name}.csv"
+        stem = file_stem(ledger, table, simulated=result.simulated, sound=result.sound)
+        target = (files or ledger.parent) / f"{stem}.csv"
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             write_table(table.frame, target, "csv")

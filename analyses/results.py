@@ -1,8 +1,10 @@
 """What an analysis returns. `analyse`, the report and a notebook all show a result from its sections."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -65,6 +67,12 @@ class Figure:
         from .report.markup import notebook_figure
 
         return notebook_figure(self)
+
+
+def file_stem(ledger: Path, part: Table | Figure, *, simulated: bool, sound: bool) -> str:
+    """A saved part's name carries the ledger's marks, since a table has nowhere else to show them."""
+    name = re.sub(r"[^\w-]+", "_", part.name)[:60]
+    return f"{ledger.stem}{'.simulated' * simulated}{'.unsound' * (not sound)}.{name}"
 
 
 class Value(BaseModel):

@@ -1,13 +1,13 @@
 """Executing a study again against its recorded outcomes. Nothing is performed."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn
 
 from ...ledger.log.format import Event
 from ...ledger.run.history import History
-from ...ledger.run.http import Service
+from ...ledger.run.http import HttpCall
 from ...ledger.run.signals import Halt, Skipped
 from ...ledger.run.steps import Run, current_unit, latest_seq
 from ...ledger.run.study import Study, explain
@@ -72,14 +72,7 @@ class _AuditRun(Run):
     async def _call_model(self, key: str, intent: dict[str, Any], model: Model, attempts: int) -> Event:
         self._no_outcome(key)
 
-    async def _call_service(
-        self,
-        key: str,
-        intent: dict[str, Any],
-        service: Service,
-        settles: Callable[[Event], bool],
-        attempts: int,
-    ) -> Event:
+    async def _call_service(self, key: str, call: HttpCall, attempts: int) -> Event:
         self._no_outcome(key)
 
     def _no_outcome(self, key: str) -> NoReturn:

@@ -2,13 +2,12 @@
 
 import base64
 import io
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from ...replay.frames import write_table
 from ..auditor.findings import Audit
-from ..results import Figure, Table
+from ..results import Figure, Table, file_stem
 from .drawing import render
 
 _FORMATS = {"CSV": "text/csv", "Parquet": "application/vnd.apache.parquet"}
@@ -16,22 +15,19 @@ _EMBEDDED_BYTES = 700_000
 
 
 class Files:
-    """The names carry the ledger's marks, since a table has nowhere else to show them."""
-
     def __init__(
         self, ledger: Path, audit: Audit, figures: Sequence[Figure], tables: Sequence[Table]
     ) -> None:
         self._figures, self._tables = figures, tables
         self._names: dict[int, str] = {}
-        prefix = ledger.stem + ".simulated" * audit.simulated + ".unsound" * (not audit.ok)
         for parts in (figures, tables):
             taken = set[str]()
             for part in parts:
-                name = re.sub(r"[^\w-]+", "_", part.name)[:60]
+                name = file_stem(ledger, part, simulated=audit.simulated, sound=audit.ok)
                 while name.casefold() in taken:
                     name += "_"
                 taken.add(name.casefold())
-                self._names[id(part)] = f"{prefix}.{name}"
+                self._names[id(part)] = name
         self._links = self._embed()
 
     def name(self, part: Figure | Table) -> str:

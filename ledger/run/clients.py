@@ -13,7 +13,7 @@ import httpx2
 from ...schemas.errors import InputError
 from ...schemas.plan import Operations
 from ..calls.wire import STEP_HEADER, Received, Silence, is_loopback, plain_address
-from .http import Service
+from .http import HttpCall, Service
 
 SANDBOX_KEY = "dummy-key-for-the-sandbox"
 
@@ -96,22 +96,20 @@ class Clients:
         self.keys.add(key := self._key(service.key_env))
         return {service.header: service.template.replace("{key}", key)}
 
-    async def call_service(
-        self, service: Service, headers: dict[str, str], intent: dict[str, Any]
-    ) -> Received | Silence:
+    async def call_service(self, call: HttpCall, headers: dict[str, str]) -> Received | Silence:
         import httpx
 
-        address = self.service_address(service)
+        address = self.service_address(call.service)
         if address not in self._web:
             # A fresh connection each time: one that the service has closed would make an outcome unknown.
             limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
             timeout = httpx.Timeout(None, connect=self._timeout / 2)
             self._web[address] = httpx.AsyncClient(timeout=timeout, limits=limits, **_route(address))
             self._closing.push_async_callback(self._web[address].aclose)
-        url = address + intent["path"]
+        url = address + call.path
         try:
             return await self._receive(
-                self._web[address].request(intent["method"], url, json=intent["request"], headers=headers)
+                self._web[address].request(call.method, url, json=call.body, headers=headers)
             )
         except httpx.HTTPError as error:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)

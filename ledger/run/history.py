@@ -37,7 +37,7 @@ class History:
         self._open_units: dict[str, Position] = {}
 
     def catch_up(self) -> None:
-        """Verify the events that were appended since, and bring the state up to date. Call it before `take`."""
+        """Verify the events appended since, and bring the state up to date. Call it before `take`."""
         start, self.end = self.end, verify(self.path, start=self.end).require().end
         self._indexed_from, apply = self.end, self.state.apply
         for seq, (offset, line) in enumerate(read_lines(self.path, start=start, end=self.end), start.seq + 1):
@@ -46,7 +46,7 @@ class History:
                 apply(type := event["type"], key := event["key"], event["data"])
             except (KeyError, TypeError, AttributeError, ValueError):
                 raise CheckFailed(
-                    f"{self.path}, line {seq}: this event does not fit its schema. `studyledger audit` says how."
+                    f"{self.path}, line {seq}: the event does not fit its schema. See `studyledger audit`."
                 ) from None
             if type in UNIT_EVENTS:
                 self._index(offset, type, key)

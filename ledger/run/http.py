@@ -22,19 +22,34 @@ class Service:
     stop_statuses: tuple[int, ...] = (401,)
     """Statuses that mean: nothing was done, and nothing will be until the operator acts."""
 
-    def settles(self, method: str, optional: bool, outcome: Event) -> bool:
+
+@dataclass(frozen=True)
+class HttpCall:
+    service: Service
+    method: str
+    path: str
+    body: Any
+    optional: bool
+
+    @property
+    def intent(self) -> dict[str, Any]:
+        """The fields of `http.requested` that the study decides."""
+        return {"method": self.method, "path": self.path, "request": self.body}
+
+    def settles(self, outcome: Event) -> bool:
         """Whether this outcome ends the step. A request that may have had an effect is never sent again."""
-        status = outcome.data.get("status")
-        if (
-            status in self.retry_statuses
-            or status in self.stop_statuses
-            or not outcome.data.get("sent", True)
-        ):
+        status, unserved = (
+            outcome.data.get("status"),
+            (*self.service.retry_statuses, *self.service.stop_statuses),
+        )
+        if status in unserved or not outcome.data.get("sent", True):
             return False
-        if method != "GET" or (status is not None and status < 500):
+        if self.method != "GET" or (status is not None and status < 500):
             return True
         return (
-            optional and outcome.type != "http.interrupted" and outcome.data["attempt"] >= OPTIONAL_ATTEMPTS
+            self.optional
+            and outcome.type != "http.interrupted"
+            and outcome.data["attempt"] >= OPTIONAL_ATTEMPTS
         )
 
 

@@ -15,7 +15,7 @@ from ..log.format import Event
 from ..log.writer import Ledger
 from .clients import Clients
 from .history import History
-from .http import Service
+from .http import HttpCall
 from .signals import Halt, Skipped
 from .state import OTHER_WORLD
 from .steps import Run, current_group
@@ -123,30 +123,23 @@ class LiveRun(Run):
 
         return await self._persist(key, attempt, attempts)
 
-    async def _call_service(
-        self,
-        key: str,
-        intent: dict[str, Any],
-        service: Service,
-        settles: Callable[[Event], bool],
-        attempts: int,
-    ) -> Event:
-        address = plain_address(self._clients.service_address(service))
-        headers = self._clients.service_headers(service)
+    async def _call_service(self, key: str, call: HttpCall, attempts: int) -> Event:
+        address = plain_address(self._clients.service_address(call.service))
+        headers = self._clients.service_headers(call.service)
 
         async def attempt(number: int) -> tuple[Event, str | None]:
             if self._state.simulated and not is_loopback(address):
                 self._stop("service", f"this ledger is simulated, so nothing is sent to {address}")
-            await self._append("http.requested", key, {"attempt": number, "address": address, **intent})
-            result, latency_ms = await _timed(self._clients.call_service(service, headers, intent))
+            await self._append("http.requested", key, {"attempt": number, "address": address, **call.intent})
+            result, latency_ms = await _timed(self._clients.call_service(call, headers))
             type, data = http_outcome(result, latency_ms, self._clients.keys)
             if data.get("simulated") and self._state.mixes(type, data):  # It never reached the real service.
                 type, data = http_outcome(Silence(OTHER_WORLD, sent=False), latency_ms)
             problem = data.get("error") or f"HTTP {data['status']} from {address}"
             event = await self._append(type, key, {"attempt": number, **data})
-            if problem == OTHER_WORLD or data.get("status") in service.stop_statuses:
+            if problem == OTHER_WORLD or data.get("status") in call.service.stop_statuses:
                 self._stop("service", f"the service refused {key}: {problem}")
-            return event, None if settles(event) else problem
+            return event, None if call.settles(event) else problem
 
         return await self._persist(key, attempt, attempts)
 

@@ -22,7 +22,7 @@ from ..log.format import Event, check_exact
 from .differences import differences
 from .draws import draw
 from .history import History, family
-from .http import Exchange, Service
+from .http import Exchange, HttpCall, Service
 from .signals import Blocked, Dropped, Halt, Skipped
 from .state import OTHER_WORLD
 
@@ -137,10 +137,9 @@ class Run:
 
         A GET that keeps failing stops the run. If it is `optional`, its last failure is returned instead.
         """
-        intent = {"method": method, "path": path, "request": body}
-        settles = partial(service.settles, method, optional)
-        end, attempts = self._settle(self._take("http.", key), intent, settles)
-        end = end or await self._call_service(key, intent, service, settles, attempts)
+        call = HttpCall(service, method, path, body, optional)
+        end, attempts = self._settle(self._take("http.", key), call.intent, call.settles)
+        end = end or await self._call_service(key, call, attempts)
         latest_seq.set(end.seq)
         return Exchange(end.data.get("status"), body_of(end.data), end.seq)
 
@@ -323,14 +322,7 @@ class Run:
         """The log holds no end of this call. Returns one, or raises `Halt`."""
         raise NotImplementedError
 
-    async def _call_service(
-        self,
-        key: str,
-        intent: dict[str, Any],
-        service: Service,
-        settles: Callable[[Event], bool],
-        attempts: int,
-    ) -> Event:
+    async def _call_service(self, key: str, call: HttpCall, attempts: int) -> Event:
         raise NotImplementedError
 
     def _differs(self, kind: str, seqs: list[int], text: str) -> None:

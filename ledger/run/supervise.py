@@ -58,7 +58,7 @@ def _on_ctrl_c(handle: Callable[[], None]) -> Generator[None]:
     if current_thread() is not main_thread() or signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         yield
         return
-    before = signal.signal(signal.SIGINT, lambda *_: handle())
+    before = signal.signal(signal.SIGINT, lambda signum, frame: handle())
     try:
         yield
     finally:
