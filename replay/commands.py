@@ -1,6 +1,8 @@
 """The commands `replay` and `sql`."""
 
 import sys
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -21,12 +23,24 @@ _until_option = click.option(
 )
 
 
+@contextmanager
+def _interruptible() -> Generator[None]:
+    """DuckDB turns Ctrl-C into a RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":
+            raise
+        raise KeyboardInterrupt from error
+
+
 @click.command()
 @ledger_argument
 @_db_option
 @_until_option
 @study_option
 @click.option("--rebuild", is_flag=True, help="Verify and load every line again.")
+@_interruptible()
 def replay(ledger: Path, db: Path | None, until: int | None, study: Path | None, rebuild: bool) -> None:
     """Verify a ledger and bring its DuckDB file up to date.
 
@@ -65,6 +79,7 @@ def replay(ledger: Path, db: Path | None, until: int | None, study: Path | None,
 @_db_option
 @_until_option
 @study_option
+@_interruptible()
 def sql(
     ledger: Path, query: str | None, format: str, db: Path | None, until: int | None, study: Path | None
 ) -> None:

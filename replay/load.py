@@ -33,6 +33,7 @@ def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: State, end: Positio
     """Add the events between `state` and `end`, and return the state that describes the result."""
     if end.seq == state.seq:
         return state
+    db.execute("SET enable_progress_bar = false")  # In a notebook it would print once for each batch.
     sums, simulated = checksums(ledger, end.offset, known=state.checksums), state.simulated
     # DuckDB reads whole files and takes a path as a pattern. A copy shows it the verified bytes alone.
     with TemporaryDirectory(prefix="studyledger-") as folder:
