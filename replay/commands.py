@@ -1,5 +1,6 @@
 """The commands `replay` and `sql`."""
 
+import signal
 import sys
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -98,6 +99,8 @@ def sql(
     tables = engine.replay(ledger, db=db, until=until, study=study)
     if tables.simulated:
         notice(_SIMULATED)
+    # DuckDB does not always stop a long query for Python's handler, and from here on nothing needs saving.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     with tables.db:
         if query is None and format == "table":
             for name, comment, columns in tables.db.execute(LISTING).fetchall():

@@ -41,8 +41,6 @@ def write_result(db: duckdb.DuckDBPyConnection, query: str, format: str, target:
         raise InputError(f"The query is not UTF-8 text: {error}") from error
     except duckdb.Error as error:
         raise InputError(f"{error}{_advice(db, error)}") from error
-    finally:
-        db.interrupt()  # After Ctrl-C the query can still be running, and closing would wait for it.
 
 
 def _as_text(result: duckdb.DuckDBPyConnection, format: str) -> Iterator[str]:
