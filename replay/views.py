@@ -8,9 +8,8 @@ from pathlib import Path
 import duckdb
 
 from ..ledger.cli import notice
+from ..ledger.run.study import BUILT_IN, load_study_file
 from ..schemas.errors import InputError
-
-_BUILT_IN = {"contagion": "contagion/tables.sql", "peer-review": "peer_review/tables.sql"}
 
 _REGISTERED = """
 SELECT type, data ->> '$.plan.study', data ->> 'study_sha256' FROM events
@@ -43,8 +42,6 @@ class OwnStudy:
 
     @classmethod
     def load(cls, path: Path) -> "OwnStudy":
-        from ..ledger.run.study import load_study_file
-
         file = load_study_file(path)
         return cls(path, file.tables, file.sha256)
 
@@ -65,7 +62,7 @@ def _study_sql(db: duckdb.DuckDBPyConnection, own: OwnStudy | None) -> str:
     if own:
         return own.tables
     name, sha256 = _registered(db)
-    return packaged_sql(_BUILT_IN[name]) if name in _BUILT_IN and not sha256 else ""
+    return packaged_sql(f"{BUILT_IN[name]}/tables.sql") if name in BUILT_IN and not sha256 else ""
 
 
 def fingerprint(db: duckdb.DuckDBPyConnection, own: OwnStudy | None) -> str:

@@ -4,9 +4,12 @@
 """
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel
+import orjson
+from pydantic import BaseModel, ValidationError
 
 from . import contagion, events, peer_review
 
@@ -17,6 +20,20 @@ EVENTS: dict[str, type[events.EventData]] = {
     if isinstance(model, type) and issubclass(model, events.EventData) and hasattr(model, "type")
 }
 FOLDER = Path(__file__).with_name("json")
+
+
+def misfit(type: str, data: Mapping[str, Any]) -> str | None:
+    """How the data of a known type departs from its schema."""
+    try:
+        EVENTS[type].model_validate_json(orjson.dumps(data), strict=True)
+    except ValidationError as error:
+        return first_mistake(error)
+    return None
+
+
+def first_mistake(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return ": ".join(filter(None, (".".join(map(str, first["loc"])), first["msg"])))
 
 
 def json_schemas() -> dict[str, str]:

@@ -1,8 +1,8 @@
 """The `data` of the events that all studies share: the log's own, a run's, and those of calls."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from .plan import Size, Source
 
@@ -199,6 +199,12 @@ class Outcome(Attempt):
     latency_ms: float
     simulated: bool
     """The reply came from the sandbox."""
+
+    @model_validator(mode="after")
+    def _has_one_body(self) -> Self:
+        if (self.response is not None) + (self.response_base64 is not None) > (self.status is not None):
+            raise ValueError("a reply has one body, and there is none without a reply")
+        return self
 
 
 class ModelRequested(Attempt):

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from .errors import InputError
+
 
 def _plain_address(address: str) -> str:
     parts = urlsplit(address)
@@ -41,6 +43,15 @@ class Model(Section):
     """Dollars per million input tokens. Check this against the provider's prices."""
     output_usd_per_million: float = Field(default=5.0, ge=0)
     """Dollars per million output tokens."""
+
+    def check_prices(self) -> None:
+        """A dearer model at the default's prices would pass the dollar cap unnoticed."""
+        prices = self.input_usd_per_million, self.output_usd_per_million
+        if self.name.startswith("claude-") and "haiku" not in self.name and prices == (1, 5):
+            raise InputError(
+                f"The plan gives {self.name} the prices of Haiku, so costs and the cap would be wrong. "
+                "Set its input_usd_per_million and output_usd_per_million."
+            )
 
 
 class Operations(Section):

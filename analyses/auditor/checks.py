@@ -1,6 +1,6 @@
 """The audit, as a list of checks. It only reads, and only the user's own --study file is ever executed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -8,16 +8,16 @@ from pathlib import Path
 from ...ledger.checkpoints.heads import check_against
 from ...ledger.log.format import Event
 from ...ledger.log.verify import Verification, verify
-from ...ledger.run.history import FAMILIES, History
+from ...ledger.run.history import FAMILIES, History, is_about_the_run
+from ...ledger.run.reexecution import Reexecution, reexecute
 from ...ledger.run.study import StudyFile, load_study_file
 from ...schemas.errors import CheckFailed
 from ...schemas.plan import Plan
-from .conduct import Conduct, is_about_the_run
+from .conduct import Conduct
 from .disclosure import disclose, summarise
-from .findings import Audit, Check, Deviation, allowed, violation
-from .incidents import Incidents, added_events
+from .findings import Audit, Check, Deviation, allowed, counted, listed, violation
+from .incidents import Incidents
 from .lines import valid_events
-from .reexecution import reexecute
 
 File = str | PathLike[str]
 
@@ -51,7 +51,7 @@ def audit_with_plan(
         if conduct.admits(event):
             incidents.see(event)
             history.add(offset, event)
-            if conduct.plan and event.key is None and not is_about_the_run(event.type):
+            if event.key is None and not is_about_the_run(event.type):
                 keyless.append(event._replace(data={}))
             if conduct.study and conduct.study.caveats and event.type not in FAMILIES:
                 own.append(event)
@@ -64,8 +64,7 @@ def audit_with_plan(
         if (file.sha256 if file else None) != state.study_sha256:
             text = "The study file is not the recorded one. `run --amend REASON` puts a change on the record."
             found.append(violation("study_file", [], text))
-        differing, foreign = reexecute(study, plan, history, keyless)
-        found += [*differing, *added_events(foreign)]
+        found += _deviations(reexecute(study, plan, history, keyless))
 
     # 5. Checkpoints, for what the log cannot show about itself.
     covered, contradicted = _checkpoints(verification, checkpoints, public_keys)
@@ -84,6 +83,7 @@ def audit_with_plan(
         state=state.stage,
         simulated=state.simulated,
         imported=state.stage == "imported",
+        addresses=tuple(incidents.addresses),
         unit=incidents.unit,
         planned=attrition[0].count if attrition else None,
         realized=attrition[-1].count if attrition else None,
@@ -115,6 +115,19 @@ def _chain(verification: Verification) -> list[Deviation]:
     if verification.ok:
         return []
     return [allowed("torn_tail", [], "The file ends in an unfinished line, which was not audited.")]
+
+
+def _deviations(rerun: Reexecution) -> Iterator[Deviation]:
+    for kind, seqs, text in rerun.findings:
+        yield violation(kind, filter(None, seqs), f"{text}.")
+    if strays := sorted(rerun.strays):
+        names = listed([f"{event.type} {event.key or 'with no key'}" for event in strays])
+        text = f"The study does not account for {counted(len(strays), 'event')}: {names}."
+        yield violation("unaccounted_event", (event.seq for event in strays), text)
+    if foreign := sorted(rerun.foreign):
+        types = listed(sorted({event.type for event in foreign}))
+        text = f"The log also holds {counted(len(foreign), 'event')} that the study did not write ({types})."
+        yield allowed("added_events", (event.seq for event in foreign), text)
 
 
 def _obstacle(stage: str, plan: Plan | None) -> str:

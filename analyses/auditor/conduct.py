@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import orjson
 from pydantic import ValidationError
 
 from ...ledger.calls.model import is_pinned_model
 from ...ledger.log.format import Event
 from ...ledger.run.battery import battery_problem
 from ...ledger.run.differences import differences
-from ...ledger.run.history import FAMILIES
-from ...ledger.run.registration import is_operational
-from ...ledger.run.state import State
+from ...ledger.run.history import FAMILIES, is_about_the_run
+from ...ledger.run.registration import has_size, is_operational
+from ...ledger.run.state import State, amended
 from ...ledger.run.study import Study, StudyFile, find_study
-from ...schemas.catalog import EVENTS
+from ...schemas.catalog import EVENTS, first_mistake
 from ...schemas.errors import InputError
 from ...schemas.events import Question
 from ...schemas.plan import Plan
@@ -28,13 +29,6 @@ _BETWEEN_RUNS = (
 )
 
 
-def is_about_the_run(type: str) -> bool:
-    """Whether these rules account for an event of this type. The study accounts for the others."""
-    return type in EVENTS and type.startswith(
-        ("ledger.", "study.", "battery.", "rehearsal.", "software.", "run.")
-    )
-
-
 class Conduct:
     """Sees each valid event in order, just before `state` does."""
 
@@ -45,6 +39,7 @@ class Conduct:
         self._state, self._file = state, file
         self._running = False
         self._asked: dict[str | None, object] = {}
+        self._imported: set[str] = set()
         self._early: list[int] = []
         self._broken: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
 
@@ -112,7 +107,11 @@ class Conduct:
                 event,
                 f"This is version {self.study.version} of the protocol, not the registered one.",
             )
-        if data["planned"] | {"prompt_tokens": 0} != plan.size().model_dump() | {"prompt_tokens": 0}:
+        if self._file is None and data["study_sha256"] is not None:
+            self._break("study_file", event, "A built-in study is registered with the fingerprint of a file.")
+        if self._file is None and data["plan"].keys() < type(plan).model_fields.keys():
+            self._break("invalid_plan", event, "The registered plan does not have every default filled in.")
+        if not has_size(plan, data["planned"]):
             self._break("mismatch", event, "The planned size is not that of the plan.")
         if plan.seed is not None and (
             data["seed"] != str(plan.seed) or not (plan.may_fix_seed or data["simulated"])
@@ -123,15 +122,11 @@ class Conduct:
 
     def _read_plan(self, values: dict[str, object]) -> Plan:
         """With no study at hand, only the part that all plans share can be read."""
+        model, extra = (self.study.plan, None) if self.study else (Plan, "ignore")
         try:
-            plan = (
-                self.study.plan.model_validate(values)
-                if self.study
-                else Plan.model_validate(values, extra="ignore")
-            )
+            plan = model.model_validate_json(orjson.dumps(values), strict=True, extra=extra)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+            raise ValueError(first_mistake(error)) from None
         if plan.operations.max_calls is None or plan.operations.max_usd is None:
             raise ValueError("it has no caps")
         return plan
@@ -160,6 +155,10 @@ class Conduct:
                 self._break(
                     "mismatch", event, "A change of software does not start from the versions in use."
                 )
+            case type if type.endswith(".imported"):
+                if event.key is None or event.key in self._imported:
+                    return self._break("repeated_event", event, "An imported row has no key of its own.")
+                self._imported.add(event.key)
             case "study.amended":
                 return self._check_amendment(event)
             case "model.requested":
@@ -173,14 +172,11 @@ class Conduct:
         return True
 
     def _check_amendment(self, event: Event) -> bool:
-        trial = State()
-        trial.apply("study.registered", None, {**(self._state.registration or {}), "plan": self._state.plan})
         try:
-            trial.apply(event.type, None, event.data)
-            self._read_plan(trial.plan)
+            self._read_plan(plan := amended(self._state.plan, event.data["changes"]))
         except (KeyError, TypeError, ValueError):
-            return self._break("amendment", event, "An amendment does not leave a valid plan.")
-        for change in differences(self._state.plan, trial.plan):
+            return self._break("amendment", event, "An amendment does not lead from the plan to a valid one.")
+        for change in differences(self._state.plan, plan):
             if self.study and not is_operational(self.study.plan, change.key):
                 return self._break(
                     "amendment", event, f"An amendment changes {change.key}, which may never change."

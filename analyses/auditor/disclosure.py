@@ -60,6 +60,8 @@ def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
     if audit.attrition:
         rows = [f"| {_plain(stage.label)} | {stage.count:,} |" for stage in audit.attrition]
         blocks.append("\n".join([f"| Stage | {_plain(audit.unit.capitalize())}s |", "|---|--:|", *rows]))
+    if audit.addresses:
+        blocks.append(_plain(f"Calls went to {listed(audit.addresses)}."))
     applied = "; ".join(c.name + (f" ({c.note})" if c.note else "") for c in audit.checks if c.applied)
     skipped = "; ".join(f"{c.name} ({c.note})" for c in audit.checks if not c.applied)
     blocks.append(

@@ -41,6 +41,8 @@ class Audit:
     """One of: unregistered, imported, finished, stopped, unfinished."""
     simulated: bool
     imported: bool
+    addresses: tuple[str, ...]
+    """Where the calls went, unless the run used --sandbox."""
     unit: str
     planned: int | None
     realized: int | None

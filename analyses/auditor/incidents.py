@@ -1,13 +1,14 @@
 """The deviations that are allowed once they are disclosed, and the attrition that they cause."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...ledger.calls.wire import body_of
 from ...ledger.log.format import Event
 from ...ledger.run.differences import Difference
 from ...ledger.run.state import State
+from ...schemas.catalog import EVENTS
 from .findings import Deviation, Stage, allowed, counted, listed
 
 _BECAUSE = {
@@ -20,6 +21,8 @@ class Incidents:
     """Sees each admitted event in order, just before `state` does."""
 
     def __init__(self, state: State) -> None:
+        self.addresses: dict[str, None] = {}
+        """Where the calls of a real run went, in order."""
         self._state = state
         self._noted: list[Deviation] = []
         self._dropped: defaultdict[str, list[Event]] = defaultdict(list)
@@ -34,7 +37,10 @@ class Incidents:
         return self._state.registration["planned"]["unit"] if self._state.registration else "unit"
 
     def see(self, event: Event) -> None:
-        if event.type == "unit.dropped":
+        if event.type in ("run.started", "http.requested"):
+            if self._state.registration and not self._state.registration["simulated"]:
+                self.addresses[event.data["address"]] = None
+        elif event.type == "unit.dropped":
             self._dropped[event.data["cause"]].append(event)
         elif event.type == "model.blocked" and event.data["cause"] == "content_filter":
             match body_of(event.data):
@@ -44,7 +50,7 @@ class Incidents:
                     pass
         elif event.type in ("model.interrupted", "http.interrupted"):
             self._interrupted.append(event.seq)
-        elif event.type.endswith(".imported") and self._state.stage == "imported":
+        elif event.type.endswith(".imported") and event.type in EVENTS:
             self._imported.append(event.seq)
         elif noted := self._describe(event.type, event.data):
             self._noted.append(allowed(noted[0], [event.seq], noted[1]))
@@ -64,7 +70,7 @@ class Incidents:
     def others(self) -> Iterator[Deviation]:
         yield from self._noted
         if seqs := self._interrupted:
-            text = "A process died with {} under way. A resume asks an interrupted model call again."
+            text = "A process died with {} under way, which may have been billed or taken effect."
             yield allowed("interrupted", seqs, text.format(counted(len(seqs), "attempt")))
         if seqs := self._imported:
             text = (
@@ -133,16 +139,6 @@ class Incidents:
         replies = state.counts["model.responded"]
         units = f"{state.counts['unit.finished']:,} of {counted(planned, self.unit)}"
         return f"With {units} finished and {replies:,} model replies logged"
-
-
-def added_events(events: Sequence[Event]) -> list[Deviation]:
-    if not events:
-        return []
-    types = sorted({event.type for event in events})
-    text = (
-        f"The log also holds {counted(len(events), 'event')} that the study did not write ({listed(types)})."
-    )
-    return [allowed("added_events", sorted(event.seq for event in events), text)]
 
 
 def _words(cause: str) -> str:

@@ -34,7 +34,10 @@ def model_outcome(
     result: Received | Silence, latency_ms: float, price: "Model | None", keys: Iterable[str] = ()
 ) -> tuple[str, dict[str, Any]]:
     """The type and data of an attempt's outcome, less the attempt's number."""
-    fields = outcome_fields(result if isinstance(result, Received) else None, latency_ms, keys)
+    received = result if isinstance(result, Received) else None
+    # A short dummy key can be an ordinary word, which must stay in a reply that was paid for.
+    echoes = [key for key in keys if len(key) >= 20 or not (received and received.status == 200)]
+    fields = outcome_fields(received, latency_ms, echoes)
     type, reading = read_outcome(fields, price)
     if isinstance(result, Silence):
         reading.update(error=without_keys(result.error, keys), cost_usd=None if result.sent else 0.0)
@@ -66,7 +69,8 @@ def read_outcome(fields: Mapping[str, Any], price: "Model | None") -> tuple[str,
         transient = kind is None or kind in _TRANSIENT_ERRORS
     else:
         transient = status in (408, 409, 429) or status >= 500
-        reading["cost_usd"] = 0.0
+        # A gateway that gave up cannot say whether the model went on.
+        reading["cost_usd"] = None if status in (502, 504) else 0.0
     cause = ": ".join(filter(None, (kind, message))) or "the body is not a message"
     return "model.failed", {**reading, "error": f"HTTP {status}, {cause}", "transient": transient}
 

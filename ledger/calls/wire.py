@@ -1,9 +1,11 @@
 """What came over HTTP, as fields of an event: the body kept exactly, and no key."""
 
 import json
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -47,12 +49,9 @@ def outcome_fields(received: Received | None, latency_ms: float, keys: Iterable[
     """The fields that every outcome has. `keys` are removed, should the service echo one."""
     status, body = (received.status, received.body) if received else (None, None)
     headers = received.headers if received else dict[str, str]()
-    kept = {name: as_text(headers[name]) for name in KEPT_HEADERS if name in headers}
-    for key in keys:
-        # A short dummy key can be an ordinary word, which must stay in a reply that was paid for.
-        if body is not None and len(key) >= (20 if status in range(200, 300) else 8):
-            body = body.replace(key.encode(), b"[key removed]")
-            kept = {name: without_keys(value, [key]) for name, value in kept.items()}
+    kept = {name: without_keys(headers[name], keys) for name in KEPT_HEADERS if name in headers}
+    if body is not None:  # Latin-1 maps bytes to characters and back, one to one.
+        body = _redacted(body.decode("latin-1"), keys).encode("latin-1")
     return {
         "status": status,
         "latency_ms": round(latency_ms, 3),
@@ -81,7 +80,9 @@ def body_of(outcome: Mapping[str, Any]) -> Any:
     if outcome.get("response_base64") is None:
         return outcome.get("response")
     try:
-        return json.loads(b64decode(outcome["response_base64"]).decode("utf-8-sig", "replace"), strict=False)
+        text = b64decode(outcome["response_base64"]).decode("utf-8-sig", "replace")
+        # Python refuses to read a number of thousands of digits, which must not cost the whole reply.
+        return json.loads(text, strict=False, parse_int=lambda digits: None if digits[4000:] else int(digits))
     except (ValueError, RecursionError):
         return None
 
@@ -92,10 +93,21 @@ def as_text(text: str) -> str:
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:
+    return as_text(_redacted(text, keys))
+
+
+def _redacted(text: str, keys: Iterable[str]) -> str:
+    """A key of under 8 characters is a dummy. Others are found however JSON spells their punctuation."""
     for key in keys:
         if len(key) >= 8:
-            text = text.replace(key, "[key removed]")
-    return as_text(text)
+            text = _spellings(key).sub("[key removed]", text)
+    return text
+
+
+@lru_cache
+def _spellings(key: str) -> re.Pattern[str]:
+    forms = (c if c.isalnum() else rf"(?:\\?{re.escape(c)}|\\u(?i:{ord(c):04x}))" for c in key)
+    return re.compile("".join(forms))
 
 
 def plain_address(url: str) -> str:

@@ -10,6 +10,7 @@ import re
 from binascii import hexlify
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 from time import gmtime, strftime, time_ns
@@ -104,15 +105,22 @@ def _utc(second: int) -> bytes:
     return strftime("%Y-%m-%dT%H:%M:%S", gmtime(second)).encode()
 
 
+def as_event(fields: Any) -> Event:
+    """Raises ValueError unless this is an object with the seven fields."""
+    with suppress(TypeError, AttributeError):
+        if tuple(fields) == Event._fields and tuple(map(type, fields.values())) in _SHAPES:
+            return Event._make(fields.values())
+    raise ValueError("it lacks the fields of an event, or their order or types")
+
+
 def parse(line: bytes) -> Event:
     """The event on a line. Raises BrokenLedger if the line is not JSON with the seven fields."""
     try:
-        fields = orjson.loads(line)
-        if tuple(fields) == Event._fields and tuple(map(type, fields.values())) in _SHAPES:
-            return Event._make(fields.values())
-        problem = "it lacks the fields of an event, or their order or types"
-    except (ValueError, TypeError, AttributeError) as error:
+        return as_event(orjson.loads(line))
+    except orjson.JSONDecodeError as error:
         problem = f"it is not a JSON object ({error})"
+    except ValueError as error:
+        problem = str(error)
     start = _START.match(line)
     raise BrokenLedger(
         f"{f'line {int(start[1])}' if start else 'a line'} is not an event: {problem}. "

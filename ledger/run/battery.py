@@ -7,6 +7,7 @@ from pathlib import Path
 import orjson
 from pydantic import ValidationError
 
+from ...schemas.catalog import first_mistake
 from ...schemas.errors import InputError
 from ...schemas.events import Question
 from ...schemas.plan import Battery
@@ -29,11 +30,7 @@ def read_battery(path: Path) -> list[Question]:
         try:
             questions.append(Question.model_validate(value))
         except ValidationError as error:
-            first = error.errors()[0]
-            field = ".".join(map(str, first["loc"]))
-            raise InputError(
-                f"{path}, line {line}: not a frozen question: {field}: {first['msg']}."
-            ) from None
+            raise InputError(f"{path}, line {line}: not a frozen question: {first_mistake(error)}.") from None
     return questions
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import orjson
 
+from ...schemas.catalog import EVENTS, misfit
 from ...schemas.errors import CheckFailed
 from ..log.format import Event
 from ..log.reader import START, Position, line_at, parse_in, read_lines
@@ -23,6 +24,14 @@ def family(type: str) -> str:
     return FAMILIES.get(type, type)
 
 
+def is_about_the_run(type: str) -> bool:
+    """Whether an event of this type is about a ledger, study or run as a whole, and so is no step."""
+    return (
+        type.startswith(("ledger.", "study.", "battery.", "rehearsal.", "software.", "run."))
+        and type in EVENTS
+    )
+
+
 class History:
     """Only offsets stay in memory, never prompts or replies.
 
@@ -32,9 +41,10 @@ class History:
     def __init__(self, path: Path, end: Position = START) -> None:
         self.path, self.end = path, end
         self.state = State()
-        self._offsets: dict[tuple[str, str], tuple[int, ...]] = {}
+        self._offsets: dict[tuple[str, str], list[int]] = {}
+        self._recovered_at: int | None = None
         self._indexed_from = START
-        self._open_units: dict[str, Position] = {}
+        self._open_units: dict[str | None, Position] = {}
 
     def catch_up(self) -> None:
         """Verify the events appended since, and bring the state up to date. Call it before `take`."""
@@ -43,12 +53,15 @@ class History:
         for seq, (offset, line) in enumerate(read_lines(self.path, start=start, end=self.end), start.seq + 1):
             try:
                 event = orjson.loads(line)
-                apply(type := event["type"], key := event["key"], event["data"])
+                type, key, data = event["type"], event["key"], event["data"]
+                if key is None and is_about_the_run(type) and misfit(type, data):
+                    raise ValueError
+                apply(type, key, data)
             except (KeyError, TypeError, AttributeError, ValueError):
                 raise CheckFailed(
                     f"{self.path}, line {seq}: the event does not fit its schema. See `studyledger audit`."
                 ) from None
-            if type in UNIT_EVENTS:
+            if type in UNIT_EVENTS or key is None:
                 self._index(offset, type, key)
                 self._open_units.pop(key, None)
                 if type == "unit.started":
@@ -69,7 +82,15 @@ class History:
         with open(self.path, "rb") as file:
             return [parse_in(self.path, line_at(file, offset)) for offset in sorted(offsets)]
 
+    def may_be_lost(self, family: str, key: str) -> bool:
+        """Whether a recovery cut the log before any event of this step."""
+        if self._recovered_at is None:
+            return False
+        self._index_from(START)
+        return all(offset > self._recovered_at for offset in self._offsets.get((family, key), ()))
+
     def untaken(self) -> Iterator[Event]:
+        self._index_from(START)
         for step in list(self._offsets):
             yield from self.take(*step)
 
@@ -83,8 +104,9 @@ class History:
 
     def _index(self, offset: int, type: str, key: str | None) -> None:
         if key is not None:
-            step = family(type), key
-            self._offsets[step] = (*self._offsets.get(step, ()), offset)
+            self._offsets.setdefault((family(type), key), []).append(offset)
+        elif type == "ledger.recovered":
+            self._recovered_at = self._recovered_at or offset
 
 
 def read_history(path: Path) -> History:

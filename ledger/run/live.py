@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
@@ -16,9 +16,11 @@ from ..log.writer import Ledger
 from .clients import Clients
 from .history import History
 from .http import HttpCall
-from .signals import Halt, Skipped
+from .lanes import current_group
+from .matching import Finding
+from .signals import Halt
 from .state import OTHER_WORLD
-from .steps import Run, current_group
+from .steps import Run
 from .study import Study
 
 
@@ -31,17 +33,10 @@ class Pause(NamedTuple):
 
 class LiveRun(Run):
     def __init__(
-        self,
-        plan: Plan,
-        history: History,
-        ledger: Ledger,
-        clients: Clients,
-        limit: int | None,
-        *,
-        redo: bool = False,
+        self, plan: Plan, history: History, ledger: Ledger, clients: Clients, limit: int | None
     ) -> None:
         super().__init__(plan, history)
-        self._ledger, self._clients, self._limit, self._redoes_ended_units = ledger, clients, limit, redo
+        self._ledger, self._clients, self._limit = ledger, clients, limit
         self._slots = asyncio.Semaphore(plan.operations.concurrency)
         self._halted, self._settled = asyncio.Event(), asyncio.Event()
         self._calls: set[asyncio.Task[Event]] = set()
@@ -51,19 +46,11 @@ class LiveRun(Run):
     async def execute(self, study: Study) -> Pause | None:
         """Run the protocol as far as it goes. Returns None if it finished. A fault is left in `error`."""
         try:
-            await study.protocol(self, self._plan)
-            return None
-        except Halt:
-            unit = self._plan.size().unit
-            return self._pause or Pause("limit", f"the limit of {self._limit} {unit}s is reached")
-        except Skipped as skip:
-            self._fail(
-                CheckFailed(f"{self._ledger.path}, line {skip.seq}: {skip.key} was skipped with no block.")
+            if await self._execute(study.protocol) and not self.error:
+                return None
+            return self._pause or Pause(
+                "limit", f"the limit of {self._limit} {self._plan.size().unit}s is reached"
             )
-            return self._pause
-        except Exception as error:
-            self._fail(error)
-            return self._pause
         finally:
             self._halted.set()
             await asyncio.gather(*self._calls, return_exceptions=True)
@@ -76,20 +63,22 @@ class LiveRun(Run):
         self._settled.set()
 
     def _fail(self, error: Exception) -> None:
-        self.error = self.error or error
+        self.error, self._scope().halted = self.error or error, True
         self.halt("error", type(error).__name__)
 
-    def _differs(self, kind: str, seqs: list[int], text: str) -> None:
-        self._fail(
-            CheckFailed(f"{self._ledger.path}, line {seqs[-1]}: {text}. The study or the log has changed.")
-        )
-        raise Halt
-
-    def _admit_unit(self) -> None:
-        if self._halted.is_set() or (self._limit is not None and len(self._state.units) >= self._limit):
+    def _report(self, findings: Iterable[Finding]) -> None:
+        for _, seqs, text in findings:
+            self._fail(
+                CheckFailed(
+                    f"{self._ledger.path}, line {seqs[-1]}: {text}. The study or the log has changed."
+                )
+            )
             raise Halt
 
     async def _write(self, type: str, key: str, data: dict[str, Any]) -> int:
+        at_limit = self._limit is not None and len(self._state.units) >= self._limit
+        if type == "unit.started" and (at_limit or self._halted.is_set()):
+            raise Halt
         return (await self._append(type, key, data)).seq
 
     async def _append(self, type: str, key: str, data: dict[str, Any]) -> Event:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from ...schemas.errors import InputError
 from ...schemas.plan import Plan
-from ..log.format import check_exact
+from ..log.values import write_exact
 from .study import Study, StudyFile, find_study
 
 MAX_PLAN_BYTES = 1 << 20
@@ -43,8 +43,9 @@ def read_plan(path: Path, study_file: StudyFile | None = None) -> tuple[Study, P
 def check_plan(study: Study, values: Mapping[str, Any], source: str) -> Plan:
     """The study's plan with these values, or an error that lists every mistake."""
     try:
-        plan = study.plan.model_validate(values)
-        check_exact(plan.model_dump(mode="json"), depth=1)
+        # Through JSON, so that the run gets the very plan that the audit will read from the ledger.
+        stored = write_exact(study.plan.model_validate(values).model_dump(mode="json"), depth=1, name="")
+        plan = study.plan.model_validate_json(stored, strict=True)
         calls = plan.size().calls
     except ValidationError as error:
         mistakes = [f"\n  {_mistake(study.plan, found)}" for found in error.errors()]

@@ -43,6 +43,11 @@ def is_operational(plan: type[Plan], key: str) -> bool:
     return any(key == allowed or key.startswith(f"{allowed}.") for allowed in plan.operational)
 
 
+def has_size(plan: Plan, planned: dict[str, Any]) -> bool:
+    size = plan.size()
+    return (size.unit, size.units, size.calls) == (planned["unit"], planned["units"], planned["calls"])
+
+
 def checked_battery(plan: Plan, folder: Path) -> list[Question]:
     if plan.battery is None:
         return []
@@ -57,6 +62,8 @@ def registration(
 ) -> Entry:
     if plan.seed is not None and not (plan.may_fix_seed or simulated):
         raise InputError(f"Only a sandbox run of {study.name} may fix `seed`. Remove it from the plan.")
+    for model in () if simulated or source == "import" else plan.models():
+        model.check_prices()
     return "study.registered", {
         "plan": plan.model_dump(mode="json"),
         "versions": _versions(study),
@@ -89,6 +96,8 @@ def changes_on_resume(
         raise InputError(
             f"{_listing(fixed)}\nDesign and analysis values never change. Restore them, or use a new ledger."
         )
+    if not has_size(plan, (state.registration or {})["planned"]):
+        raise InputError("The study's size() differs from the registered one, which never changes.")
     if not changed and fingerprint == state.study_sha256:
         return entries
     if not (reason or "").strip():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ...schemas.errors import CheckFailed, InputError, RunStopped
+from ...schemas.errors import InputError, RunStopped
 from ...schemas.events import Question
 from ...schemas.plan import Operations, Plan
 from ..log.writer import Ledger
@@ -12,11 +12,13 @@ from ..sandbox.server import serve
 from .clients import Clients
 from .history import read_history
 from .live import LiveRun
+from .reexecution import reexecute
 from .registration import Entry, frozen_battery, registration
 from .study import Study, explain
 from .supervise import supervise
 
 _OPERATIONS = Operations(max_calls=100, max_usd=1e9, retries=20, backoff_seconds=0, max_backoff_seconds=0)
+_FAILED = "The rehearsal failed, so nothing was spent: "
 
 
 def rehearse(study: Study, plan: Plan, questions: Sequence[Question]) -> Entry:
@@ -29,15 +31,15 @@ def rehearse(study: Study, plan: Plan, questions: Sequence[Question]) -> Entry:
         serve(*study.sandbox(plan, questions)) as address,
     ):
         ledger.append_many([registration(study, plan, simulated=True), *frozen_battery(questions)])
-        for redo in (False, True):
-            run = LiveRun(plan, read_history(path), ledger, Clients(_OPERATIONS, address), limit=1, redo=redo)
-            pause = supervise(run, study)
-            if pause and pause.cause == "interrupt":
-                raise RunStopped("The rehearsal was interrupted. Nothing was spent.")
-            if pause and pause.cause not in ("limit", "max_calls"):
-                cause = explain(run.error) if run.error else pause.message
-                if isinstance(run.error, CheckFailed):
-                    cause = f"the study is not deterministic. Use run.draw, and no clock.\n{cause}"
-                raise InputError(f"The rehearsal failed, so nothing was spent: {cause}") from run.error
-        state = read_history(path).state
-    return "rehearsal.passed", {"units": len(state.units), "calls": state.spend.calls}
+        run = LiveRun(plan, read_history(path), ledger, Clients(_OPERATIONS, address), limit=1)
+        pause = supervise(run, study)
+        if pause and pause.cause == "interrupt":
+            raise RunStopped("The rehearsal was interrupted. Nothing was spent.")
+        if pause and pause.cause not in ("limit", "max_calls"):
+            raise InputError(f"{_FAILED}{explain(run.error) if run.error else pause.message}") from run.error
+        history = read_history(path)
+        if problem := reexecute(study, plan, history).problem:
+            raise InputError(
+                f"{_FAILED}the study is not deterministic. Use run.draw, and no clock.\n{problem}."
+            )
+    return "rehearsal.passed", {"units": len(history.state.units), "calls": history.state.spend.calls}

@@ -15,6 +15,7 @@ from ..sandbox.server import serve
 from .history import History, read_history
 from .lock import sole_runner
 from .plans import check_plan, read_plan
+from .reexecution import reexecute
 from .registration import (
     changes_on_resume,
     checked_battery,
@@ -62,7 +63,9 @@ def run_study(
             entries = [registration(definition, chosen, simulated=sandbox, file=file)]
         else:
             entries = changes_on_resume(definition, chosen, file, state, amend)
-            _check_world(path, state.registration["simulated"], sandbox)
+            mended = file is not None and file.sha256 != state.study_sha256
+            if mended or (state.pause and state.pause["cause"] == "error"):
+                _check_fit(path, definition, chosen)
         if state.stage in ("finished", "stopped"):
             if any(type == "study.amended" for type, _ in entries):
                 with Ledger(path) as writer:
@@ -70,6 +73,7 @@ def run_study(
             tell(f"The study is {state.stage}. No call was made.")
             return _head(path)
 
+        _check_world(path, state, sandbox)
         questions = [Question.model_validate(row) for row in state.questions or ()]
         if not questions:
             questions = checked_battery(chosen, folder)
@@ -129,7 +133,14 @@ def _choose_plan(
     return study, with_caps(check_plan(study, values, "The plan"), state), Path()
 
 
-def _check_world(path: Path, simulated: bool, sandbox: bool) -> None:
+def _check_fit(path: Path, study: Study, plan: Plan) -> None:
+    """A resume skips the units that have ended. After a fault or an edit, they are executed again first."""
+    if problem := reexecute(study, plan, read_history(path)).problem:
+        raise InputError(f"The study does not fit {path}, so nothing was changed: {problem}.")
+
+
+def _check_world(path: Path, state: State, sandbox: bool) -> None:
+    simulated = state.registration["simulated"] if state.registration else sandbox
     if simulated and not sandbox:
         raise InputError(
             f"{path} is simulated, for life. Add --sandbox, or start a new ledger for a real run."
@@ -190,9 +201,7 @@ def _execute(
         clients = Clients(plan.operations, address)
         writer.append("run.started", {"address": clients.address, "limit": limit})
         history.catch_up()
-        # A mended study file must still give every logged step.
-        mended = history.state.study_sha256 != (history.state.registration or {})["study_sha256"]
-        run = LiveRun(plan, history, writer, clients, limit, redo=mended)
+        run = LiveRun(plan, history, writer, clients, limit)
         pause = supervise(run, study, Progress(history.state, plan, limit, say) if say else None)
     if pause:
         head = writer.append("run.paused", {**pause._asdict(), "units_ended": history.state.units_ended})

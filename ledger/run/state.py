@@ -1,14 +1,24 @@
 """Where a study stands, as a fold over its events. A run, `status` and the audit all keep one."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 MODEL_OUTCOMES = ("model.responded", "model.blocked", "model.failed", "model.interrupted")
 HTTP_OUTCOMES = ("http.responded", "http.failed", "http.interrupted")
 OTHER_WORLD = "a ledger is simulated or real for life, and this reply would mix the two"
+# Not model.failed: a sandbox that answers a real run by mistake is turned away, and leaves the ledger real.
+_MARKS_THE_LEDGER = (
+    "study.registered",
+    "model.responded",
+    "model.blocked",
+    "http.responded",
+    "review.imported",
+)
 UNIT_EVENTS = ("unit.started", "unit.finished", "unit.dropped")
 
 
@@ -77,8 +87,7 @@ class State:
 
     def apply(self, type: str, key: str | None, data: Mapping[str, Any]) -> None:
         self.counts[type] += 1
-        # A sandbox that answers a real run by mistake is turned away, and leaves the ledger real.
-        if data.get("simulated") is True and type != "model.failed":
+        if data.get("simulated") is True and type in _MARKS_THE_LEDGER:
             self.simulated = True
         if type == "model.requested":
             self._request(key, data)
@@ -91,12 +100,12 @@ class State:
         elif type in UNIT_EVENTS:
             self.units[data["unit"]] = type.removeprefix("unit.")
         elif type == "study.registered" and self.registration is None:
-            self.registration, self.plan = dict(data), deepcopy(data["plan"])
+            self.registration, self.plan = dict(data), data["plan"]
             self.versions, self.study_sha256 = data["versions"], data["study_sha256"]
         elif type == "battery.frozen" and self.questions is None:
             self.questions = data["questions"]
         elif type == "study.amended":
-            self._amend(data)
+            self.plan, self.study_sha256 = amended(self.plan, data["changes"]), data["study_sha256"]
         elif type == "software.changed":
             self.versions = data["new"]
         elif type in ("run.started", "run.paused"):
@@ -123,11 +132,14 @@ class State:
         else:
             spend.usd += cost
 
-    def _amend(self, data: Mapping[str, Any]) -> None:
-        self.study_sha256 = data["study_sha256"]
-        for change in data["changes"]:
-            *tables, name = change["key"].split(".")
-            table = self.plan
-            for inner in tables:
-                table = table[inner]
-            table[name] = change["new"]
+
+def amended(plan: dict[str, Any], changes: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The plan after these changes. Raises ValueError if one does not start from the plan's value."""
+    plan = deepcopy(plan)
+    for change in changes:
+        *tables, name = change["key"].split(".")
+        table = reduce(getitem, tables, plan)
+        if table[name] != change["old"]:
+            raise ValueError(f"{change['key']} was not {change['old']}")
+        table[name] = change["new"]
+    return plan

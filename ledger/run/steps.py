@@ -2,42 +2,33 @@
 
 Each step looks its key up in the history, and compares what it finds with what the study asks for.
 A subclass says what happens when a step is missing or differs: a live run performs it or stops, and
-the audit notes a finding.
+a re-execution notes a finding.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import orjson
 
+from ...schemas.catalog import EVENTS, misfit
 from ...schemas.errors import InputError
 from ...schemas.plan import Model, Plan
-from ..calls.model import model_requested, read_outcome, reply_text
+from ..calls.model import model_requested, reply_text
 from ..calls.wire import as_text, body_of
-from ..log.format import Event, check_exact
-from .differences import differences
+from ..log.format import Event
+from ..log.values import write_exact
 from .draws import draw
-from .history import History, family
+from .history import FAMILIES, History, family, is_about_the_run
 from .http import Exchange, HttpCall, Service
+from .lanes import Group, Scope, current_group, current_unit, latest_seq, precedence
+from .matching import Finding, match_attempts, match_note, match_replies
 from .signals import Blocked, Dropped, Halt, Skipped
-from .state import OTHER_WORLD
 
 T = TypeVar("T")
-ENGINE_TYPES = (
-    "ledger.",
-    "study.",
-    "battery.",
-    "rehearsal.",
-    "software.",
-    "run.",
-    "unit.",
-    "model.",
-    "http.",
-)
 
 
 class Task(NamedTuple):
@@ -54,38 +45,17 @@ class Reply:
     seq: int
 
 
-@dataclass
-class Unit:
-    name: str
-    end: Event | None
-    """Its logged end, if it has one."""
-    tasks: set[Any] = field(default_factory=set[Any])
-    """The asyncio tasks that took a step in it."""
-
-
-@dataclass
-class Group:
-    """The lanes of one `gather`."""
-
-    blocked: bool = False
-
-
-current_unit: ContextVar[Unit | None] = ContextVar("unit", default=None)
-current_group: ContextVar[Group | None] = ContextVar("group", default=None)
-latest_seq: ContextVar[int] = ContextVar("latest_seq", default=0)
-"""The last event that the running lane depends on."""
-
-
 class Run:
     """What a protocol receives. Every effect goes through it, under a key that is unique in the study."""
 
-    _redoes_ended_units = False
+    _skips_ended_units = True
 
     def __init__(self, plan: Plan, history: History) -> None:
         self._plan, self._history, self._state = plan, history, history.state
         self._seed: str = (history.state.registration or {})["seed"]
-        self.logged_types: set[str] = set()
+        self._study = Scope(done=history.state.stage == "finished")
         self._used: set[tuple[str, str]] = set()
+        self._doubted: set[str] = set()
         self.questions = [Task(row["task_id"], row["question"]) for row in history.state.questions or ()]
 
     def draw(self, key: str, candidates: Sequence[T], k: int = 1) -> list[T]:
@@ -94,10 +64,14 @@ class Run:
 
     async def log(self, type: str, key: str, /, **data: Any) -> None:
         """Record something that the study derived. It is on disk when this returns."""
-        if type.startswith(ENGINE_TYPES):
+        if type in FAMILIES or is_about_the_run(type):
             raise InputError(f"The event type {type!r} belongs to studyledger. Choose another.")
-        self.logged_types.add(type)
-        await self._note(type, key, data, self._take(type, key))
+        logged, data = self._take(type, key), _as_json(data)
+        if not logged and type in EVENTS and (problem := misfit(type, data)):
+            raise InputError(
+                f"{type} is a built-in type, and this does not fit it ({problem}). Choose another."
+            )
+        await self._note(type, key, data, logged)
 
     async def ask(
         self,
@@ -109,21 +83,18 @@ class Run:
     ) -> Reply:
         """Call the model with a prompt, or a list of messages. Raises `Blocked` on a block or a refusal."""
         model = model or self._plan.model
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         request: dict[str, Any] = {"model": model.name, "max_tokens": model.max_tokens, "messages": messages}
         if system is not None:
             request["system"] = system
         if model.temperature is not None:
             request["temperature"] = model.temperature
-        intent = model_requested(request, model.api_version, model)
+        intent = model_requested(_as_json(request), model.api_version, model)
         logged = self._take("model.", key)
-        ends = ("model.responded", "model.blocked", "model.skipped")
-        end, attempts = self._settle(logged, intent, lambda outcome: outcome.type in ends)
-        for event in logged:
-            if event.data.get("status") is not None:
-                self._check_outcome(event, model)
-        end = end or await self._call_model(key, intent, model, attempts)
-        latest_seq.set(end.seq)
+        self._report(match_replies(logged, model, self._state))
+        end = await self._call(
+            logged, intent, _ends_a_model_call, partial(self._call_model, key, intent, model)
+        )
         if end.type == "model.skipped":
             raise Skipped(key, end.seq)
         if end.type == "model.blocked":
@@ -137,63 +108,73 @@ class Run:
 
         A GET that keeps failing stops the run. If it is `optional`, its last failure is returned instead.
         """
-        call = HttpCall(service, method, path, body, optional)
-        end, attempts = self._settle(self._take("http.", key), call.intent, call.settles)
-        end = end or await self._call_service(key, call, attempts)
-        latest_seq.set(end.seq)
+        call = HttpCall(service, method.upper(), path, _as_json(body), optional)
+        if call.method != "GET" and key not in self._doubted and self.may_have_sent(key):
+            raise InputError(
+                f"The ledger was recovered, so {key} may have been sent. Ask run.may_have_sent first."
+            )
+        logged = self._take("http.", key)
+        end = await self._call(logged, call.intent, call.settles, partial(self._call_service, key, call))
         return Exchange(end.data.get("status"), body_of(end.data), end.seq)
+
+    def may_have_sent(self, key: str) -> bool:
+        """Whether the request `key` may have left in a part of the log that `recover` cut off."""
+        self._doubted.add(key)
+        return self._history.may_be_lost("http.", key)
 
     async def unit(self, name: str, work: Callable[[], Awaitable[Any]]) -> Any:
         """Do one unit of the study. Returns the JSON value that `work` does, or None if it is dropped."""
-        key = f"unit/{name}"
+        key, outer = f"unit/{name}", self._scope()
         logged = self._take("unit.", key)
         starts = [event for event in logged if event.type == "unit.started"]
         ends = [event for event in logged if event.type != "unit.started"]
-        if ends and not self._redoes_ended_units:
+        if ends and self._skips_ended_units:
             latest_seq.set(ends[0].seq)
             return ends[0].data.get("result")
-        if not starts:
-            self._admit_unit()
-        unit = Unit(name, ends[0] if ends else None)
-        outer_unit, outer_group = current_unit.set(unit), current_group.set(None)
+        unit = Scope(done=outer.done or bool(ends))
+        unit_token, group_token = current_unit.set(unit), current_group.set(None)
         try:
-            await self._note("unit.started", key, {"unit": name}, starts)
+            await self._note("unit.started", key, {"unit": str(name)}, starts)
             type, ending = await self._work(unit, work)
-            await self._note(type, key, {"unit": name, **ending}, ends)
+            if unit.halted:  # The study caught the Halt, as asyncio.gather can.
+                raise Halt
+            await self._note(type, key, {"unit": str(name), **ending}, ends)
             return ending.get("result")
-        except Exception as error:
-            self._fail(error)
+        except (Exception, Skipped, Halt) as error:
+            outer.halted = True
+            self._end_with(error)
             raise Halt from error
         finally:
-            current_unit.reset(outer_unit)
-            current_group.reset(outer_group)
+            current_unit.reset(unit_token)
+            current_group.reset(group_token)
 
     async def each(
         self, items: Mapping[str, T] | Iterable[T], work: Callable[[T], Awaitable[Any]]
     ) -> list[Any]:
         """Do one unit for each item, concurrently. Items are names or numbers, or a mapping from names."""
-        named = (
-            cast("Mapping[str, T]", items).items()
-            if isinstance(items, Mapping)
-            else ((str(i), i) for i in items)
-        )
+        if isinstance(items, Mapping):
+            named = [(str(name), item) for name, item in cast("Mapping[str, T]", items).items()]
+        else:
+            named = [(str(item), item) for item in items]
+        started = [name in self._state.units for name, _ in named]
+        if started != sorted(started, reverse=True):  # Units start in order, so that none can be picked out.
+            text = f"The unit {named[started.index(False)][0]} is not in the log, but a later one is"
+            self._report([Finding("missing_event", [latest_seq.get()], text)])
         queue, results, start = enumerate(named), dict[int, Any](), latest_seq.get()
 
         async def worker() -> None:
-            halted, latest = False, start
+            latest = start
             for index, (name, item) in queue:
                 latest_seq.set(start)
-                try:
+                with suppress(Halt):
                     results[index] = await self.unit(name, partial(work, item))
-                except Halt:
-                    halted = True
                 latest = max(latest, latest_seq.get())
             latest_seq.set(latest)
-            if halted:
-                raise Halt
 
         await self.gather(*(worker() for _ in range(self._plan.operations.concurrency)))
-        return [results[index] for index in range(len(results))]
+        if len(results) < len(named):
+            raise Halt
+        return [results[index] for index in range(len(named))]
 
     async def gather(self, *lanes: Awaitable[T]) -> list[T]:
         """Run lanes concurrently, and wait for all. Once one raises `Blocked`, the others start no call."""
@@ -214,108 +195,101 @@ class Run:
         raised = [result for result in results if isinstance(result, BaseException)]
         if not raised:
             return cast("list[T]", results)
-        first_block = min((e.evidence or 0 for e in raised if isinstance(e, Blocked)), default=None)
-        for skip in raised:
-            if isinstance(skip, Skipped) and (first_block is None or skip.seq < first_block):
-                self._differs(
-                    "unjustified_skip", [skip.seq], f"{skip.key} was skipped with no block before it"
-                )
-                raise Halt
-        raise min(raised, key=_precedence)
+        blocks = [error.evidence or 0 for error in raised if isinstance(error, Blocked)]
+        unjustified = [e for e in raised if isinstance(e, Skipped) and not any(seq < e.seq for seq in blocks)]
+        raise min(unjustified or raised, key=precedence)
 
-    async def _work(self, unit: Unit, work: Callable[[], Awaitable[Any]]) -> tuple[str, dict[str, Any]]:
+    async def _execute(self, protocol: Callable[["Run", Any], Awaitable[None]]) -> bool:
+        """Returns whether the protocol ran to its end."""
         try:
-            result = await work()
-            check_exact({"result": result})
-            return "unit.finished", {"result": orjson.loads(orjson.dumps(result))}
-        except Dropped as drop:
+            await protocol(self, self._plan)
+            return not self._study.halted
+        except (Exception, Skipped, Halt) as error:
+            self._end_with(error)
+            return False
+
+    async def _work(self, unit: Scope, work: Callable[[], Awaitable[Any]]) -> tuple[str, dict[str, Any]]:
+        try:
+            ending = "unit.finished", _as_json({"result": await work()})
+            await unit.ends_of_lanes()
+        except Dropped as first:
+            drop = min(
+                [first, *(e for e in await unit.ends_of_lanes() if isinstance(e, Dropped))], key=precedence
+            )
             evidence = drop.evidence or latest_seq.get()
-            return "unit.dropped", {"cause": drop.cause, "detail": as_text(drop.detail), "evidence": evidence}
-        except Skipped as skip:
-            self._differs("unjustified_skip", [skip.seq], f"{skip.key} was skipped with no block before it")
-            raise Halt from None
-        finally:
-            # asyncio.gather returns at the first error. The lanes that it leaves behind still belong here.
-            strays = [task for task in unit.tasks - {asyncio.current_task()} if not task.done()]
-            if strays and any(
-                isinstance(end, Halt) for end in await asyncio.gather(*strays, return_exceptions=True)
-            ):
-                raise Halt
+            ending = (
+                "unit.dropped",
+                {"cause": str(drop.cause), "detail": as_text(str(drop.detail)), "evidence": evidence},
+            )
+        except Halt:
+            await unit.ends_of_lanes()
+            raise
+        return ending
+
+    def _end_with(self, error: BaseException) -> None:
+        with suppress(Halt):
+            if isinstance(error, Skipped):
+                text = f"{error.key} was skipped with no block before it"
+                self._report([Finding("unjustified_skip", [error.seq], text)])
+            elif isinstance(error, Exception):
+                self._fail(error)
+
+    def _scope(self) -> Scope:
+        return current_unit.get() or self._study
 
     def _take(self, type: str, key: str) -> list[Event]:
-        step = family(type), key
-        if step in self._used:
-            raise InputError(
-                f"The key {key!r} is used for two steps of the study. Each needs a key of its own."
-            )
+        if (step := (family(type), key)) in self._used or not isinstance(cast("object", key), str):
+            raise InputError(f"The key {key!r} is used for two steps, or is not text. Each needs its own.")
         self._used.add(step)
         if unit := current_unit.get():
             unit.tasks.add(asyncio.current_task())
-        return self._history.take(*step, in_open_unit=unit is not None and unit.end is None)
+        return self._history.take(*step, in_open_unit=unit is not None and not unit.done)
 
     async def _note(self, type: str, key: str, data: dict[str, Any], logged: Sequence[Event]) -> None:
-        if not logged:
-            latest_seq.set(await self._write(type, key, data))
-            return
-        self._check_order(logged[0])
-        self._compare(logged[0], type, data, logged[0].data)
-        if len(logged) > 1:
-            self._differs(
-                "repeated_event", [event.seq for event in logged], f"{type} {key} is logged more than once"
-            )
-        latest_seq.set(logged[0].seq)
+        if logged:
+            self._check_order(logged[:1])
+            self._report(match_note(logged, type, data))
+        latest_seq.set(
+            logged[0].seq if logged else await self._perform(partial(self._write, type, key, data))
+        )
 
-    def _settle(
-        self, logged: Sequence[Event], intent: dict[str, Any], settles: Callable[[Event], bool]
-    ) -> tuple[Event | None, int]:
-        """The outcome that ended a call, if one did, and how many attempts were made."""
-        end, attempts, waiting = None, 0, False
-        for event in logged:
-            self._check_order(event)
-            if event.type.endswith(".requested"):
-                self._compare(event, event.type, intent, {name: event.data[name] for name in intent})
-                attempts += 1
-                if end:
-                    text = f"{event.key} was attempted again after {end.type}"
-                    self._differs("second_attempt", [end.seq, event.seq], text)
-                in_turn, waiting = not waiting and event.data["attempt"] == attempts, True
-            else:
-                skip = event.type == "model.skipped"
-                in_turn = not (waiting or end) if skip else waiting and event.data["attempt"] == attempts
-                end, waiting = end or (event if settles(event) else None), False
-            if not in_turn:
-                text = f"{event.type} {event.key} does not follow from the attempts before it"
-                self._differs("attempt_out_of_turn", [event.seq], text)
-        return end, attempts
+    async def _call(
+        self,
+        logged: Sequence[Event],
+        intent: dict[str, Any],
+        settles: Callable[[Event], bool],
+        call: Callable[[int], Awaitable[Event]],
+    ) -> Event:
+        """The outcome that ends a call: from the log, or else from `call`, given the attempts made so far."""
+        self._check_order(logged)
+        self._report(match_attempts(logged, intent, settles))
+        outcomes = [event for event in logged if not event.type.endswith(".requested")]
+        end = next(filter(settles, outcomes), None) or await self._perform(partial(call, len(outcomes)))
+        latest_seq.set(end.seq)
+        return end
 
-    def _compare(
-        self, event: Event, type: str, expected: Mapping[str, Any], found: Mapping[str, Any]
-    ) -> None:
-        if type != event.type:
-            self._differs(
-                "mismatch", [event.seq], f"{event.key} is logged as {event.type}, but the study gives {type}"
-            )
-            return
-        for difference in differences(found, expected):
-            old, new = difference.sides()
-            text = f"{type} {event.key} has {difference.key or 'data'} = {old}, but the study gives {new}"
-            self._differs("mismatch", [event.seq], text)
+    async def _perform(self, step: Callable[[], Awaitable[T]]) -> T:
+        scope = self._scope()
+        try:
+            if scope.halted:
+                raise Halt
+            return await step()
+        except Halt:
+            scope.halted = True
+            raise
 
-    def _check_outcome(self, event: Event, model: Model) -> None:
-        """What was logged about a reply must follow from the reply."""
-        if event.data.get("error") == OTHER_WORLD and self._state.mixes("model.responded", event.data):
-            return
-        type, reading = read_outcome(event.data, model)
-        self._compare(event, type, reading, {name: event.data.get(name) for name in reading})
+    def _check_order(self, logged: Sequence[Event]) -> None:
+        """Called with a step's logged events, while `latest_seq` is still that of the step before."""
 
-    def _check_order(self, event: Event) -> None:
-        """Called with each logged event of a step, while `latest_seq` is still that of the step before."""
+    def _report(self, findings: Iterable[Finding]) -> None:
+        raise NotImplementedError
 
-    def _admit_unit(self) -> None:
-        """Called before a unit that is not in the log. May raise `Halt`."""
+    def _fail(self, error: Exception) -> None:
+        """The study raised an error."""
+        raise NotImplementedError
 
     async def _write(self, type: str, key: str, data: dict[str, Any]) -> int:
-        """A derived event is not in the log. Returns its seq."""
+        """A derived event is not in the log. Returns its seq, or raises `Halt`."""
         raise NotImplementedError
 
     async def _call_model(self, key: str, intent: dict[str, Any], model: Model, attempts: int) -> Event:
@@ -325,17 +299,11 @@ class Run:
     async def _call_service(self, key: str, call: HttpCall, attempts: int) -> Event:
         raise NotImplementedError
 
-    def _differs(self, kind: str, seqs: list[int], text: str) -> None:
-        """The log is not what the study gives."""
-        raise NotImplementedError
 
-    def _fail(self, error: Exception) -> None:
-        """A unit raised an error."""
-        raise NotImplementedError
+def _as_json(value: Any) -> Any:
+    """The value as a resume will read it back. What JSON cannot hold exactly is refused."""
+    return orjson.loads(write_exact(value))
 
 
-def _precedence(signal: BaseException) -> tuple[int, int]:
-    """A fault outranks a halt, since a halted lane is taken up again; a halt outranks the earliest drop."""
-    if isinstance(signal, Dropped):
-        return (2, signal.evidence or 0) if isinstance(signal, Blocked) else (3, 0)
-    return (4 if isinstance(signal, Skipped) else 1 if isinstance(signal, Halt) else 0), 0
+def _ends_a_model_call(outcome: Event) -> bool:
+    return outcome.type in ("model.responded", "model.blocked", "model.skipped")

@@ -82,7 +82,7 @@ class Progress:
             self._warn("Waiting for the replies that are on their way. Press Ctrl-C again to leave them.")
         for name in list(self._state.answered_by):
             if not any(is_pinned_model(pinned, name) for pinned in self._pinned):
-                self._warn(f"Warning: {name} answers, which the plan does not pin. The audit will fail.")
+                self._warn(f"Warning: {name} answers, and the plan does not pin it.")
         if final or (not self._redraws and monotonic() - self._shown > 10):
             self._shown = monotonic()
             self._draw("")

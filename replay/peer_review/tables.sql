@@ -1,3 +1,10 @@
+-- A run's review counts once its unit has finished, as it does in the attrition table.
+CREATE OR REPLACE MACRO review_events() AS TABLE
+SELECT * FROM events
+WHERE type = 'review.imported'
+    OR type = 'review.submitted'
+        AND 'unit/' || key[len('review/') + 1:] IN (SELECT key FROM events WHERE type = 'unit.finished');
+
 CREATE VIEW reviews AS
 SELECT
     coalesce(key, 'event/' || seq) AS review_id,
@@ -11,8 +18,7 @@ SELECT
     as_text(data -> 'text') AS text,
     type = 'review.imported' AS imported,
     seq
-FROM events
-WHERE type IN ('review.submitted', 'review.imported');
+FROM review_events();
 
 COMMENT ON VIEW reviews IS 'One submitted review, from a run or from an observation file.';
 COMMENT ON COLUMN reviews.review_id IS 'Names the review in this ledger: the key of its event.';
@@ -35,7 +41,7 @@ WITH requested AS (
 ), dropped AS (
     SELECT key, arg_min(as_text(data -> 'cause'), seq) AS cause FROM events WHERE type = 'unit.dropped' GROUP BY key
 ), submitted AS (
-    SELECT DISTINCT key FROM events WHERE type = 'review.submitted'
+    SELECT DISTINCT key FROM review_events() WHERE type = 'review.submitted'
 )
 SELECT
     as_text(requested.data -> 'reviewer') AS reviewer,
@@ -73,8 +79,7 @@ CREATE OR REPLACE MACRO shown_reviews() AS TABLE
 SELECT review_id, seq, unnest(context) AS review, generate_subscripts(context, 1) AS slot
 FROM (
     SELECT coalesce(key, 'event/' || seq) AS review_id, seq, as_list(data -> 'context') AS context
-    FROM events
-    WHERE type IN ('review.submitted', 'review.imported')
+    FROM review_events()
 );
 
 CREATE VIEW ratings AS
@@ -124,8 +129,7 @@ WITH given AS (
         seq,
         unnest(['novelty', 'rigour', 'clarity', 'significance']) AS dimension,
         unnest(json_extract(data, ['$.scores.novelty', '$.scores.rigour', '$.scores.clarity', '$.scores.significance'])) AS score
-    FROM events
-    WHERE type IN ('review.submitted', 'review.imported')
+    FROM review_events()
 ), context AS (
     SELECT seq, dimension, count(*) AS n, sum(score) AS total, sum(score::HUGEINT * score) AS squares
     FROM context_reviews

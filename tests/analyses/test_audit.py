@@ -73,13 +73,18 @@ def skip_without_a_block(logged):
     find(logged, "model.requested", LAST).update(type="model.skipped", data={})
 
 
+def pick_questions(logged):
+    logged[:] = [event for event in logged if "q2" not in (event["key"] or "")]
+    logged[-1].update(type="study.stopped", data={"reason": "No money", "units_ended": 3})
+
+
 def answer_by_another_model(logged):
     data = find(logged, "model.responded")["data"]
     data["model"] = data["response"]["model"] = "a-cheaper-model"
 
 
-def amend(key, new):
-    data = {"reason": "r", "changes": [{"key": key, "old": 0, "new": new}], "study_sha256": None}
+def amend(key, old, new):
+    data = {"reason": "r", "changes": [{"key": key, "old": old, "new": new}], "study_sha256": None}
     return insert(["run.started"], "study.amended", data)
 
 
@@ -118,8 +123,15 @@ FORGERIES = {
     "skip": (skip_without_a_block, "unjustified_skip"),
     "extra draw": (insert(["study.finished"], "exposure.drawn", TURN, "extra"), "unaccounted_event"),
     "keyless draw": (insert(["study.finished"], "exposure.drawn", TURN), "unaccounted_event"),
-    "design amendment": (amend("analysis.resamples", 5), "amendment"),
-    "broken amendment": (amend("operations.max_calls.x", 5), "amendment"),
+    "design amendment": (amend("analysis.resamples", 10_000, 5), "amendment"),
+    "broken amendment": (amend("operations.max_calls.x", 0, 5), "amendment"),
+    "untrue amendment": (amend("operations.max_usd", 900.0, 500.0), "amendment"),
+    "plan as SQL cannot read it": (change("study.registered", "plan.generations", 2.0), "invalid_plan"),
+    "fingerprint": (change("study.registered", "study_sha256", "0" * 64), "study_file"),
+    "reply with no status": (change("model.responded", "status", None), "schema"),
+    "two bodies": (change("model.responded", "response_base64", "e30="), "schema"),
+    "type": (lambda logged: logged[9].update(type=5), "ambiguous_json"),
+    "picked questions": (pick_questions, "missing_event"),
 }
 
 

@@ -4,12 +4,12 @@ import asyncio
 import textwrap
 
 import pytest
-from runs import BLOCK, Provider, small_plan, violations
+from runs import BLOCK, Provider, error, rewrite, small_plan, violations, wait_until
 from support import cli, events
 
 from studyledger.analyses import analyse, audit
 from studyledger.ledger import run_study
-from studyledger.schemas import CheckFailed, InputError, RunStopped
+from studyledger.schemas import InputError, RunStopped
 
 HEAD = """
 import asyncio, random
@@ -45,6 +45,7 @@ def study_file(folder, trial):
     [
         ("await run.ask(f'a/{n}', str(random.random()))", "not deterministic"),
         ("await run.ask('a', 'x'); await run.ask('a', 'x')", "'a' is used for two steps"),
+        ("await run.log('answer.recorded', 'a', text='x')", "built-in type"),
         ("await run.log('model.responded', 'a')", "belongs to studyledger"),
         ("await run.log('x.y', 'a', score=float('nan'))", "score"),
         ("1 / 0", r"ZeroDivisionError: division by zero \(small.py, line 11\)"),
@@ -92,6 +93,55 @@ def test_lanes_that_asyncio_gather_leaves_behind_are_logged_and_audited(tmp_path
     assert (audit(ledger, study=study).ok, audit(ledger).realized) == (True, 2)
 
 
+def test_a_halt_that_the_study_swallows_ends_no_unit(tmp_path, ledger, provide):
+    provider = provide(Provider(lambda step, n: error(401) if step == "1/0" else None))
+    trial = """
+        replies = await asyncio.gather(*(run.ask(f"{n}/{i}", "x") for i in range(2)), return_exceptions=True)
+        await run.log("trial.scored", f"{n}", good=sum(hasattr(reply, "text") for reply in replies))
+    """
+    with pytest.raises(RunStopped):
+        run_study(ledger, study=(study := study_file(tmp_path, trial)))
+    provider.script = lambda step, n: None
+    run_study(ledger, study=study)
+    assert [event["data"]["good"] for event in events(ledger, "trial.scored")] == [2, 2, 2]
+    assert audit(ledger, study=study).ok
+
+
+def test_the_block_that_drops_a_unit_does_not_depend_on_timing(tmp_path, ledger, provide):
+    def script(step, n):
+        if step == "1/0":
+            wait_until(lambda: b'"model.blocked"' in ledger.read_bytes())
+        return BLOCK if step.startswith("1/") else None
+
+    provide(Provider(script))
+    study = study_file(tmp_path, "await asyncio.gather(*(run.ask(f'{n}/{i}', 'x') for i in range(2)))")
+    run_study(ledger, study=study)
+    assert violations(audit(ledger, study=study)) == set()
+
+
+def test_numpy_numbers_are_logged_as_numbers(tmp_path, ledger):
+    trial = "import numpy\nawait run.log('x.y', f'{n}', mean=numpy.mean([1, 2]))\nreturn numpy.int64(n)"
+    run_study(ledger, study=(study := study_file(tmp_path, trial)), sandbox=True)
+    assert (events(ledger, "x.y")[0]["data"], audit(ledger, study=study).ok) == ({"mean": 1.5}, True)
+
+
+def test_a_repeated_key_is_refused_on_every_resume(tmp_path, ledger, provide):
+    provider, study = provide(Provider()), study_file(tmp_path, "await run.ask('same', 'x')")
+    with pytest.raises(RunStopped):
+        run_study(ledger, study=study, limit=1)
+    for _ in range(2):
+        with pytest.raises(InputError, match="used for two steps"):
+            run_study(ledger, study=study)
+    assert provider.steps == ["same"]
+
+
+def test_scores_slipped_in_before_the_registration_are_a_violation(tmp_path, ledger):
+    run_study(ledger, study=(study := study_file(tmp_path, "await run.log('x.y', f'{n}')")), sandbox=True)
+    logged = events(ledger)
+    logged.insert(1, {**events(ledger, "x.y")[0], "key": None})
+    assert violations(audit(rewrite(ledger, logged), study=study)) == {"unaccounted_event"}
+
+
 def test_a_mended_study_goes_on_only_on_the_record_and_only_if_it_fits_the_log(tmp_path, ledger):
     ask = "await run.ask(f'a/{n}', 'x')"
     with pytest.raises(RunStopped, match="ZeroDivisionError"):
@@ -101,8 +151,14 @@ def test_a_mended_study_goes_on_only_on_the_record_and_only_if_it_fits_the_log(t
     assert "study_file" in violations(audit(ledger, study=study))
     with pytest.raises(InputError, match="study file differs"):
         run_study(ledger, study=study, sandbox=True)
-    with pytest.raises(CheckFailed, match="but the study gives"):
-        run_study(ledger, study=study, sandbox=True, amend="Another prompt")
+    for unfit, says in [
+        (ask.replace("'x'", "'y'"), "the study gives"),
+        ("pass", "does not give"),
+        (f"{ask}; await run.ask(f'b/{{n}}', 'x')", "not in the log"),
+    ]:
+        with pytest.raises(InputError, match=says):
+            run_study(ledger, study=study_file(tmp_path, unfit), sandbox=True, amend="Another design")
+    assert not events(ledger, "study.amended")
     run_study(ledger, study=study_file(tmp_path, ask), sandbox=True, amend="A division by zero")
     assert len(events(ledger, "model.requested")) == 3
     assert audit(ledger, study=study).ok

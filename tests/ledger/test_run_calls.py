@@ -13,7 +13,7 @@ from studyledger.analyses import audit
 from studyledger.ledger import run_study, status
 from studyledger.ledger.sandbox.server import Response
 from studyledger.replay import open_tables
-from studyledger.schemas import RunStopped
+from studyledger.schemas import InputError, RunStopped
 
 FIRST = "answer/q0/0/0"
 
@@ -217,6 +217,20 @@ def test_the_dollar_cap_is_never_passed_but_nearly_used(tmp_path, ledger, provid
         run_study(ledger, small_plan(tmp_path, operations={"max_usd": 0.008}))
     assert 0.008 - 0.002 < status(ledger).usd <= 0.008
     assert audit(ledger).ok
+
+
+def test_a_dearer_model_needs_its_own_prices(tmp_path, ledger):
+    with pytest.raises(InputError, match="prices of Haiku"):
+        run_study(ledger, small_plan(tmp_path, model={"name": "claude-opus-4-5"}))
+
+
+@pytest.mark.parametrize("slash", ["/", "\\/", "\\u002F"])
+def test_an_echoed_key_is_removed_however_json_spells_it(tmp_path, ledger, provide, monkeypatch, slash):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy/key")
+    provide(Provider(lambda step, n: Response(401, b'{"error":{"message":"dummy%bkey?"}}' % slash.encode())))
+    with pytest.raises(RunStopped, match=r"\[key removed\]\?"):
+        run_study(ledger, small_plan(tmp_path))
+    assert b"dummy" not in ledger.read_bytes()
 
 
 def test_the_default_caps_leave_half_as_much_again(tmp_path, ledger):

@@ -11,8 +11,10 @@ from support import cli, events
 from studyledger.analyses import audit
 from studyledger.ledger import run_study, status, stop_study
 from studyledger.ledger.log import disk
+from studyledger.ledger.run.study import find_study
+from studyledger.ledger.sandbox.server import serve
 from studyledger.schemas import InputError, RunStopped
-from studyledger.schemas.peer_review import PeerReviewPlan
+from studyledger.schemas.peer_review import PeerReviewPlan, ReviewSandbox
 
 
 @pytest.fixture
@@ -186,6 +188,25 @@ def test_a_run_goes_on_from_a_recovered_ledger_and_the_audit_says_so(tmp_path, l
     found = audit(mended)
     assert (found.ok, found.realized) == (True, 3)
     assert "recovered_ledger" in [deviation.kind for deviation in found.deviations]
+
+
+def test_a_recovered_run_sends_nothing_that_the_platform_may_have_had(tmp_path, ledger, monkeypatch):
+    posts, values = [], {"reviewers": ["a"], "licences_per_session": 3}
+    calm = {name: 0 for name in ReviewSandbox.model_fields if name.endswith("_rate")}
+    services = find_study("peer-review", None).sandbox(PeerReviewPlan(**values, sandbox=calm), [])
+    with serve(
+        lambda r: posts.append((r.path, r.body)) if r.method == "POST" else None, *services
+    ) as address:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", address)
+        platform = {"base_url": address, "key_env": "ANTHROPIC_API_KEY"}
+        pilot(ledger, PeerReviewPlan(**values, platform=platform))
+        ledger.write_bytes(ledger.read_bytes().replace(b'"licence.granted"', b'"licence.grunted"'))
+        cli("recover", ledger, "-o", mended := tmp_path / "mended.jsonl")
+        run_study(mended)
+    submissions = [path for path, _ in posts if "review" in path]
+    assert len(submissions) == 3
+    assert [event["data"]["cause"] for event in events(mended, "unit.dropped")] == ["submission_unknown"]
+    assert (audit(mended).ok, audit(mended).realized) == (True, 2)
 
 
 def test_a_ledger_that_git_checked_out_on_windows_can_be_resumed(tmp_path, ledger):

@@ -79,8 +79,9 @@ class Slot:
 
     async def hand_back(self) -> None:
         """Free the paper for other reviewers. If this fails, the licence is left to lapse."""
-        if path := self._platform.decline_path:
-            await self._send("decline", f"decline/{self.name}", "POST", path)
+        key = f"decline/{self.name}"
+        if (path := self._platform.decline_path) and not self._run.may_have_sent(key):
+            await self._send("decline", key, "POST", path)
 
     async def _settle(
         self,
@@ -93,6 +94,8 @@ class Slot:
         """Send a request and return what it achieved, or raise `Dropped` with what is known of it."""
         for turn in range(1, _MAX_SENDS + 1):
             key = f"{stage}/{self.name}/{turn}"
+            if self._run.may_have_sent(key):
+                await self._require_unsent(stage, key, lookup_path)
             reply = await self._send(stage, key, *request)
             heard = "no reply" if reply.status is None else f"HTTP {reply.status}"
             if reply.status == 409:
@@ -120,6 +123,13 @@ class Slot:
             if reply.status not in _NO_REPLY:
                 raise Dropped(f"{stage}_failed", f"{heard}; the look-up says that it took no effect")
         raise Dropped(f"{stage}_failed", f"sent {_MAX_SENDS} times, and never received")
+
+    async def _require_unsent(self, stage: Stage, key: str, lookup_path: str) -> None:
+        """In a recovered ledger, the platform may know of a request that the log has lost."""
+        if not lookup_path or not self._never_arrived(
+            await self._send(stage, f"doubt/{key}", "GET", lookup_path)
+        ):
+            raise Dropped(f"{stage}_unknown", "it may have been sent in the part of the log that was cut")
 
     async def _send(self, stage: Stage, key: str, method: str, path: str, body: Any = None) -> Exchange:
         optional = method == "GET"  # A look-up that keeps failing leaves the outcome unknown.
