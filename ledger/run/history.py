@@ -45,11 +45,13 @@ class History:
         self._recovered_at: int | None = None
         self._indexed_from = START
         self._open_units: dict[str | None, Position] = {}
+        self._seen: set[int] = set()
+        """The hash of each step that `catch_up` passed over, so that a key which is used again is noticed."""
 
     def catch_up(self) -> None:
         """Verify the events appended since, and bring the state up to date. Call it before `take`."""
         start, self.end = self.end, verify(self.path, start=self.end).require().end
-        self._indexed_from, apply = self.end, self.state.apply
+        self._indexed_from, apply, see = self.end, self.state.apply, self._seen.add
         for seq, (offset, line) in enumerate(read_lines(self.path, start=start, end=self.end), start.seq + 1):
             try:
                 event = orjson.loads(line)
@@ -66,6 +68,8 @@ class History:
                 self._open_units.pop(key, None)
                 if type == "unit.started":
                     self._open_units[key] = Position(offset, seq - 1, event["prev"])
+            else:
+                see(hash((family(type), key)))
 
     def add(self, offset: int, event: Event) -> None:
         """In place of `catch_up`, for a reader that chooses which events count."""
@@ -74,8 +78,10 @@ class History:
 
     def take(self, family: str, key: str, *, in_open_unit: bool = False) -> list[Event]:
         """The events of one step, in order. They are handed out once."""
-        if family != "unit.":
-            self._index_from(next(iter(self._open_units.values()), self.end) if in_open_unit else START)
+        if in_open_unit and family != "unit.":
+            self._index_from(next(iter(self._open_units.values()), self.end))
+        if hash((family, key)) in self._seen and not (in_open_unit and (family, key) in self._offsets):
+            self._index_from(START)
         offsets = self._offsets.pop((family, key), None)
         if offsets is None:
             return []

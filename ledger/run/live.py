@@ -70,7 +70,8 @@ class LiveRun(Run):
         for _, seqs, text in findings:
             self._fail(
                 CheckFailed(
-                    f"{self._ledger.path}, line {seqs[-1]}: {text}. The study or the log has changed."
+                    f"{self._ledger.path}, line {seqs[-1]}: {text}. "
+                    "The study uses this key for two steps, or the study or the log has changed."
                 )
             )
             raise Halt

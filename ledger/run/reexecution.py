@@ -73,11 +73,6 @@ class _Rerun(Run):
         else:
             self._result.errors.append(f"it raises {explain(error)}")
 
-    def _check_order(self, logged: Sequence[Event]) -> None:
-        if logged and (event := logged[0]).seq < (before := latest_seq.get()):
-            text = f"{event.type} {event.key} is logged before event {before}, which it depends on"
-            self._report([Finding("out_of_order", [event.seq, before], text)])
-
     async def _write(self, type: str, key: str, data: dict[str, Any]) -> int:
         """A derived event that must be there is reported, and the study goes on with its own value."""
         if not self._scope().done or type == "unit.started":
