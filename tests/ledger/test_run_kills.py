@@ -31,7 +31,11 @@ RESULTS = {
         "SELECT * EXCLUDE seq FROM claims",
     ],
     "peer-review": [
-        f"SELECT * EXCLUDE seq FROM {table}" for table in ("licences", "review_scores", "ratings")
+        # If a kill takes a refusal with it, a look-up's 403 may be about the look-up, so it stays unknown.
+        "SELECT * EXCLUDE seq REPLACE (replace(status, 'licence_refused', 'licence_unknown') AS status) "
+        "FROM licences",
+        "SELECT * EXCLUDE seq FROM review_scores",
+        "SELECT * EXCLUDE seq FROM ratings",
     ],
 }
 
