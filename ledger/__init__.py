@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..schemas.lazy import exports
 
 if TYPE_CHECKING:
-    from ..schemas.plan import Plan, Size
+    from ..schemas.plan import Model, Plan, Size
     from .checkpoints import checkpoint
     from .log.verify import verify
     from .log.writer import Ledger
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from .run.study import Study
 
 __all__ = [
-    "Blocked", "Dropped", "Ledger", "Plan", "Run", "Service", "Size", "Study", "checkpoint",
+    "Blocked", "Dropped", "Ledger", "Model", "Plan", "Run", "Service", "Size", "Study", "checkpoint",
     "record_anthropic", "record_httpx", "run_study", "status", "stop_study", "verify",
 ]  # fmt: skip
 __getattr__ = exports(
     __name__,
     {
-        "..schemas.plan": ["Plan", "Size"],
+        "..schemas.plan": ["Model", "Plan", "Size"],
         ".checkpoints": ["checkpoint"],
         ".log.verify": ["verify"],
         ".log.writer": ["Ledger"],

@@ -37,6 +37,13 @@ class _Root(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:  # click's own status, 1, would say that a check failed.
             ctx.exit(3 if ctx.invoked_subcommand == "run" else 130)
+        except BrokenPipeError:  # as in `| head`. Python would fail again when it flushes at its exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(141)
+        except click.NoSuchCommand as error:  # click suggests only among the commands that it has loaded.
+            if error.ctx is not ctx:
+                raise
+            raise click.NoSuchCommand(error.command_name, None, self.list_commands(ctx), ctx) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(self._entry_points.names)

@@ -1,7 +1,7 @@
 """The part of a plan that every study shares. Field descriptions become the comments of a plan file."""
 
-from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal, cast
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -44,10 +44,13 @@ class Model(Section):
     output_usd_per_million: float = Field(default=5.0, ge=0)
     """Dollars per million output tokens."""
 
+    @property
+    def prices(self) -> tuple[float, float]:
+        return self.input_usd_per_million, self.output_usd_per_million
+
     def check_prices(self) -> None:
         """A dearer model at the default's prices would pass the dollar cap unnoticed."""
-        prices = self.input_usd_per_million, self.output_usd_per_million
-        if self.name.startswith("claude-") and "haiku" not in self.name and prices == (1, 5):
+        if self.name.startswith("claude-") and "haiku" not in self.name and self.prices == (1, 5):
             raise InputError(
                 f"The plan gives {self.name} the prices of Haiku, so costs and the cap would be wrong. "
                 "Set its input_usd_per_million and output_usd_per_million."
@@ -123,7 +126,7 @@ class Plan(Section):
     may_fix_seed: ClassVar[bool] = True
     """False if only a sandbox run may set `seed`."""
 
-    study: str
+    study: str = ""
     """The study that this plan is for."""
     seed: int | None = None
     """Seeds every draw. Unset: taken from the operating system at registration."""
@@ -139,8 +142,8 @@ class Plan(Section):
         raise NotImplementedError
 
     def models(self) -> tuple[Model, ...]:
-        """Every model that the study may call."""
-        return (self.model,)
+        """Every model that the study may call: each `Model` in the plan, also in a list or table."""
+        return tuple(_models_in(self))
 
     def key_variables(self) -> Sequence[str]:
         """The environment variables, besides ANTHROPIC_API_KEY, that a real run needs."""
@@ -148,6 +151,16 @@ class Plan(Section):
 
     def check_ready(self, simulated: bool) -> None:
         """Raise `InputError` if a run cannot start on this plan."""
+
+
+def _models_in(value: Any) -> Iterator[Model]:
+    if isinstance(value, Model):
+        yield value
+    elif isinstance(value, BaseModel | dict):
+        yield from _models_in(list(dict(cast("Any", value)).values()))
+    elif isinstance(value, list | tuple):
+        for item in cast("Sequence[Any]", value):
+            yield from _models_in(item)
 
 
 Source = Literal["run", "import"]

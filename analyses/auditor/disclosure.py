@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from ...ledger.terminal import printable
-from .findings import Audit, Deviation, counted, listed
+from .findings import Audit, Check, Deviation, counted, listed
 
 _STATES = {
     "unfinished": "The run is UNFINISHED, so these numbers can still change.",
@@ -42,13 +42,15 @@ def summarise(audit: Audit, drops: Sequence[Deviation]) -> str:
         sentences.append(f"The disclosure lists {counted(others, 'further allowed deviation')}.")
     elif not audit.deviations and audit.planned is not None:
         sentences.append("No deviation from the plan was found.")
-    if audit.state not in ("unregistered", "imported"):
-        sentences += [
-            f"NOT CHECKED: {c.name} ({c.note})."
-            for c in audit.checks
-            if not c.applied and c.name != "checkpoints"
-        ]
+    sentences += [f"NOT CHECKED: {check.name} ({check.note})." for check in _left_out(audit)]
     return "\n".join(printable(line) for line in [*lines, " ".join(filter(None, sentences))])
+
+
+def _left_out(audit: Audit) -> list[Check]:
+    """The checks that this ledger calls for, and did not get."""
+    if audit.state in ("unregistered", "imported"):
+        return []
+    return [check for check in audit.checks if not check.applied and check.name != "checkpoints"]
 
 
 def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
@@ -73,7 +75,8 @@ def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
 
 
 def as_text(audit: Audit) -> str:
-    lines = [f"Audit {'passed' if audit.ok else 'FAILED'}: {audit.study or 'no study'}, {audit.state}"]
+    verdict = "FAILED" if not audit.ok else "passed in part" if _left_out(audit) else "passed"
+    lines = [f"Audit {verdict}: {audit.study or 'no study'}, {audit.state}"]
     lines[0] += ", SIMULATED" * audit.simulated
     if audit.attrition:
         lines += [

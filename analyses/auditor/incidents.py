@@ -36,6 +36,10 @@ class Incidents:
             return "observation"
         return self._state.registration["planned"]["unit"] if self._state.registration else "unit"
 
+    @property
+    def _planned(self) -> int:
+        return self._state.registration["planned"]["units"] if self._state.registration else 0
+
     def see(self, event: Event) -> None:
         if event.type in ("run.started", "http.requested"):
             if self._state.registration and not self._state.registration["simulated"]:
@@ -69,6 +73,10 @@ class Incidents:
 
     def others(self) -> Iterator[Deviation]:
         yield from self._noted
+        state = self._state
+        if state.stage == "finished" and len(state.units) != self._planned:
+            text = f"The study finished with {counted(len(state.units), self.unit)}, where its plan gives "
+            yield allowed("size", [], f"{text}{self._planned:,}.")
         if seqs := self._interrupted:
             text = "A process died with {} under way, which may have been billed or taken effect."
             yield allowed("interrupted", seqs, text.format(counted(len(seqs), "attempt")))
@@ -83,7 +91,7 @@ class Incidents:
         state = self._state
         if state.registration is None:
             return []
-        planned = state.registration["planned"]["units"]
+        planned = self._planned
         if state.stage == "imported":
             return [
                 Stage("planned", planned),
@@ -135,9 +143,8 @@ class Incidents:
     def _when(self) -> str:
         """How much data existed."""
         state = self._state
-        planned = state.registration["planned"]["units"] if state.registration else 0
         replies = state.counts["model.responded"]
-        units = f"{state.counts['unit.finished']:,} of {counted(planned, self.unit)}"
+        units = f"{state.counts['unit.finished']:,} of {counted(self._planned, self.unit)}"
         return f"With {units} finished and {replies:,} model replies logged"
 
 

@@ -86,6 +86,7 @@ def tail(ledger: Path, follow: bool, count: int, types: tuple[str, ...], as_json
 
     terminal = sys.stdout.isatty()
     with suppress(KeyboardInterrupt):
+        event = None
         for event, line in tail(ledger, count=count, types=types, follow=follow):
             if as_json:  # a terminal gets the same values in ASCII, which it cannot take for commands
                 click.echo(json.dumps(event._asdict(), separators=(",", ":")) if terminal else line)
@@ -93,6 +94,8 @@ def tail(ledger: Path, follow: bool, count: int, types: tuple[str, ...], as_json
                 click.secho(describe(event), fg="red", bold=True)
             else:
                 click.echo(describe(event))
+        if types and count and event is None:
+            notice("No event has such a type. A pattern covers the whole name, as in '*.blocked'.")
 
 
 @click.command()

@@ -140,17 +140,20 @@ def between_appends(fd: int, path: Path, *, seconds: float = 0.5) -> Generator[b
 
 @contextmanager
 def exclusive(path: Path) -> Generator[None]:
-    """Hold the lock of the side file `path`, which is created if missing. Raises Busy if it is held."""
-    fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        if not _try_lock(fd, path, fcntl.LOCK_EX, 0.1):  # long enough to outlast an is_held()
-            raise Busy(f"{path} is locked by another process; wait for it to end")
-        try:
-            yield
-        finally:
-            unlock(fd)  # closing would not release it while a forked child lives
-    finally:
-        os.close(fd)
+    """Hold the lock of the side file `path`, which exists meanwhile. Raises Busy if it is held."""
+    while True:
+        with open(path, "ab") as file:
+            if not _try_lock(file.fileno(), path, fcntl.LOCK_EX, 0.1):  # long enough to outlast an is_held()
+                raise Busy(f"{path} is locked by another process; wait for it to end")
+            if not os.fstat(file.fileno()).st_nlink:  # its last holder removed it while we waited
+                continue
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    os.unlink(path)
+                unlock(file.fileno())  # closing would not release it while a forked child lives
+            return
 
 
 def is_held(path: Path) -> bool:

@@ -180,6 +180,8 @@ def _misshapen(line: bytes, *, first: bool) -> str:
     sample = line[:4096]
     if first and sample.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         return "the file was saved as UTF-16; convert it back to UTF-8"
+    if first and sample[8:12] == b"DUCK":
+        return "this is a DuckDB database, not a ledger; name the .jsonl file"
     if b"\0" in sample and not first:
         return "it holds zero bytes, as a power cut can leave"
     if not line.strip(BLANK):

@@ -1,5 +1,6 @@
 """The command `record`."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -22,13 +23,18 @@ def record(ledger: Path, command: tuple[str, ...]) -> None:
     """
     from . import launch
 
+    if ledger.name == str(ledger) and shutil.which(ledger) and not ledger.exists():
+        raise click.UsageError(f"{ledger} is a program. Name the ledger first: record LEDGER -- {ledger} …")
     done = launch.record(ledger, command)
     if done.loaded:
         unfinished = f", {done.interrupted:,} of them interrupted" if done.interrupted else ""
         notice(f"{ledger}: recorded {done.attempts:,} attempt{'s' * (done.attempts != 1)}{unfinished}.")
     else:
         notice(
-            f"{ledger}: NOTHING WAS RECORDED, because no Python process of the command loaded the recorder. "
-            "A wrapper that replaces PYTHONPATH or starts a container hides it: run `record` inside that."
+            f"{ledger}: NOTHING WAS RECORDED, because no Python process of the command loaded the recorder."
         )
+        if done.status != 2:  # With that status, a Python that failed to load it has said why.
+            notice(
+                "A wrapper that replaces PYTHONPATH or starts a container hides it: run `record` inside that."
+            )
     sys.exit(done.status)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ...schemas.errors import RunStopped
 from ..cli import FILE, json_option, ledger_argument, notice, show, study_option
 
 
@@ -47,7 +48,7 @@ def run(
 
     def confirm() -> None:
         if not yes and sys.stdin.isatty() and not click.confirm("Start spending?", err=True):
-            raise click.exceptions.Exit(3)
+            raise RunStopped("Nothing was spent. Type the same command when you are ready.")
 
     if key and not register_only:
         raise click.UsageError(

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import tomlkit
 from pydantic import BaseModel, ValidationError
@@ -44,7 +44,8 @@ def check_plan(study: Study, values: Mapping[str, Any], source: str) -> Plan:
     """The study's plan with these values, or an error that lists every mistake."""
     try:
         # Through JSON, so that the run gets the very plan that the audit will read from the ledger.
-        stored = write_exact(study.plan.model_validate(values).model_dump(mode="json"), depth=1, name="")
+        given = study.plan.model_validate(_over_defaults(study.plan.model_construct(), values))
+        stored = write_exact(given.model_dump(mode="json"), depth=1, name="")
         plan = study.plan.model_validate_json(stored, strict=True)
         calls = plan.size().calls
     except ValidationError as error:
@@ -61,8 +62,21 @@ def check_plan(study: Study, values: Mapping[str, Any], source: str) -> Plan:
     return plan
 
 
+def _over_defaults(default: BaseModel, values: Mapping[str, Any]) -> dict[str, Any]:
+    """A table that gives some of its keys keeps the others of its field's default, not of its class's."""
+    merged = dict(values)
+    for name, section in default:
+        if isinstance(section, BaseModel) and isinstance(table := values.get(name), dict):
+            merged[name] = section.model_dump(exclude_unset=True) | _over_defaults(
+                section, cast("Any", table)
+            )
+    return merged
+
+
 def _mistake(plan: type[Plan], found: Mapping[str, Any]) -> str:
     key = ".".join(map(str, found["loc"]))
+    if found["type"] in ("model_type", "dict_type"):
+        return f"{key}: this is a table. Write its keys under [{key}]."
     if found["type"] != "extra_forbidden":
         return ": ".join(filter(None, (key, found["msg"].removeprefix("Value error, "))))
 

@@ -1,6 +1,9 @@
 """A short trial against the sandbox, in a throwaway ledger, before any money is spent."""
 
-from collections.abc import Sequence
+import random
+import warnings
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,10 +22,11 @@ from .supervise import supervise
 
 _OPERATIONS = Operations(max_calls=100, max_usd=1e9, retries=20, backoff_seconds=0, max_backoff_seconds=0)
 _FAILED = "The rehearsal failed, so nothing was spent: "
+_CALLS_TO_REPEAT = 60
 
 
 def rehearse(study: Study, plan: Plan, questions: Sequence[Question]) -> Entry:
-    """Run the first unit, then execute it again from its log, as a resume and the audit will."""
+    """Run the first two units, then execute them again from their log, as a resume and the audit will."""
     calm = plan.sandbox.model_copy(update={"block": (), "refuse": (), "fault_rate": 0, "latency_ms": 0})
     plan = plan.model_copy(update={"sandbox": calm, "operations": _OPERATIONS})
     with (
@@ -31,15 +35,36 @@ def rehearse(study: Study, plan: Plan, questions: Sequence[Question]) -> Entry:
         serve(*study.sandbox(plan, questions)) as address,
     ):
         ledger.append_many([registration(study, plan, simulated=True), *frozen_battery(questions)])
-        run = LiveRun(plan, read_history(path), ledger, Clients(_OPERATIONS, address), limit=1)
-        pause = supervise(run, study)
+        run = LiveRun(plan, read_history(path), ledger, Clients(_OPERATIONS, address), limit=2)
+        with _every_step_awaited():
+            pause = supervise(run, study)
         if pause and pause.cause == "interrupt":
             raise RunStopped("The rehearsal was interrupted. Nothing was spent.")
         if pause and pause.cause not in ("limit", "max_calls"):
             raise InputError(f"{_FAILED}{explain(run.error) if run.error else pause.message}") from run.error
-        history = read_history(path)
-        if problem := reexecute(study, plan, history).problem:
-            raise InputError(
-                f"{_FAILED}the study is not deterministic. Use run.draw, and no clock.\n{problem}."
-            )
-    return "rehearsal.passed", {"units": len(history.state.units), "calls": history.state.spend.calls}
+        state = read_history(path).state
+        # A coin of the study's own can fall the same way twice, so a small study is repeated more often.
+        for _ in range(max(1, _CALLS_TO_REPEAT // max(state.spend.calls, 4))):
+            if problem := _unrepeatable(study, plan, path):
+                raise InputError(
+                    f"{_FAILED}the study is not deterministic. Use run.draw, and no clock.\n{problem}."
+                )
+    return "rehearsal.passed", {"units": len(state.units), "calls": state.spend.calls}
+
+
+def _unrepeatable(study: Study, plan: Plan, path: Path) -> str | None:
+    before = random.getstate()
+    problem = reexecute(study, plan, read_history(path)).problem
+    return problem or ("It draws from the module `random`" if random.getstate() != before else None)
+
+
+@contextmanager
+def _every_step_awaited() -> Generator[None]:
+    """A step without `await` does nothing, and Python only warns of it."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "coroutine .* was never awaited")
+        yield
+    for warning in caught:
+        if str(warning.message).endswith("was never awaited"):
+            place = f"{Path(warning.filename).name}, line {warning.lineno}"
+            raise InputError(f"{_FAILED}{warning.message} ({place}). Put `await` before it.")

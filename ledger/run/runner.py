@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ...schemas.errors import InputError, RunStopped, StudyLedgerError
+from ...schemas.errors import CheckFailed, InputError, RunStopped
 from ...schemas.events import Question
 from ...schemas.plan import Plan
 from ..log.reader import last_event
@@ -27,10 +27,12 @@ from .registration import (
 from .state import State
 from .study import Study, StudyFile, explain, find_study, load_study_file
 
+_RAISE_THE_CAP = "Raise it under [operations] in a plan file, and run again with --plan FILE --amend REASON."
 _NEXT_STEP = {
     "limit": "Run it again with a higher --limit, or none, to go on.",
-    "max_calls": "Raise the cap in the plan and run it again with --amend REASON.",
-    "max_usd": "Raise the cap in the plan and run it again with --amend REASON.",
+    "max_calls": _RAISE_THE_CAP,
+    "max_usd": _RAISE_THE_CAP,
+    "error": "Every reply so far is logged. Mend the study, and resume with --amend REASON.",
     "service": "Nothing was dropped for this. Once the cause is gone, type the same command to go on.",
     "interrupt": "Type the same command to go on.",
 }
@@ -66,8 +68,13 @@ def run_study(
             mended = file is not None and file.sha256 != state.study_sha256
             if mended or (state.pause and state.pause["cause"] == "error"):
                 _check_fit(path, definition, chosen)
+        amends = any(type == "study.amended" for type, _ in entries)
+        if amend and not amends:
+            tell("Nothing differs from the registered plan, so no amendment is logged.")
+        if register_only and state.spend.calls:
+            tell("Calls have been made already, so a checkpoint taken now does not come before the data.")
         if state.stage in ("finished", "stopped"):
-            if any(type == "study.amended" for type, _ in entries):
+            if amends:
                 with Ledger(path) as writer:
                     writer.append_many(entries)
             tell(f"The study is {state.stage}. No call was made.")
@@ -124,7 +131,9 @@ def _choose_plan(
     if given is not None and not isinstance(given, Plan):
         study, plan = read_plan(Path(given), file)
         return study, with_caps(plan, state), Path(given).parent
-    values = given.model_dump(mode="json") if given else state.plan or (file and {"study": file.study.name})
+    values = given.model_dump(mode="json") if given else state.plan
+    if file and not values.get("study"):
+        values = {**values, "study": file.study.name}
     if not values:
         raise InputError(
             f"{path} has no registered plan. Give one with --plan; `studyledger init` writes it."
@@ -207,14 +216,13 @@ def _execute(
         head = writer.append("run.paused", {**pause._asdict(), "units_ended": history.state.units_ended})
     else:
         head = writer.append("study.finished", {})
-    if isinstance(run.error, StudyLedgerError):
+    if isinstance(run.error, CheckFailed | RunStopped):
         raise run.error
     if pause:
         cause = f"the study raised {explain(run.error)}" if run.error else pause.message
-        next_step = _NEXT_STEP.get(
-            pause.cause, "Every reply so far is logged. Mend the study, and resume with --amend."
-        )
-        raise RunStopped(f"The run stopped early: {cause}. {next_step}\n{describe_head(head)}") from run.error
+        raise RunStopped(
+            f"The run stopped early: {cause}. {_NEXT_STEP[pause.cause]}\n{describe_head(head)}"
+        ) from run.error
 
 
 def describe_head(head: Receipt) -> str:

@@ -106,7 +106,7 @@ def status(ledger: str | PathLike[str]) -> Status:
 
 
 def _next(ledger: str, stage: str, state: State) -> str:
-    study = " --study FILE" if state.study_sha256 else ""
+    study = " --study YOUR_STUDY.py" if state.study_sha256 else ""
     if stage == "running":
         return f"studyledger tail -f {ledger}"
     if stage == "unregistered":
@@ -114,6 +114,10 @@ def _next(ledger: str, stage: str, state: State) -> str:
     if stage != "unfinished":
         return f"studyledger analyse {ledger}{study}"
     sandbox = " --sandbox" if (state.registration or {})["simulated"] else ""
-    capped = state.pause and state.pause["cause"].startswith("max_")
-    amend = " --plan PLAN --amend REASON, with a higher cap in PLAN" if capped else ""
+    cause = state.pause["cause"] if state.pause else ""
+    amend = ""
+    if cause.startswith("max_"):
+        amend = " --plan PLAN --amend REASON, with a higher cap in PLAN"
+    elif cause == "error" and study:
+        amend = " --amend REASON, once the study is mended"
     return f"studyledger run {ledger}{study}{sandbox}{amend}"

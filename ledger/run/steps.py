@@ -56,6 +56,7 @@ class Run:
         self._study = Scope(done=history.state.stage == "finished")
         self._used: set[tuple[str, str]] = set()
         self._doubted: set[str] = set()
+        self._priced = {(model.name, model.prices) for model in plan.models()}
         self.questions = [Task(row["task_id"], row["question"]) for row in history.state.questions or ()]
 
     def draw(self, key: str, candidates: Sequence[T], k: int = 1) -> list[T]:
@@ -83,6 +84,11 @@ class Run:
     ) -> Reply:
         """Call the model with a prompt, or a list of messages. Raises `Blocked` on a block or a refusal."""
         model = model or self._plan.model
+        if not isinstance(cast("object", model), Model) or (model.name, model.prices) not in self._priced:
+            raise InputError(
+                f"The model of {key} is not in the plan, so it is neither pinned nor priced. "
+                "Give the plan a field such as `judge: Model = Model(name=…)`, and pass model=plan.judge."
+            )
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         request: dict[str, Any] = {"model": model.name, "max_tokens": model.max_tokens, "messages": messages}
         if system is not None:
@@ -280,6 +286,9 @@ class Run:
 
     def _check_order(self, logged: Sequence[Event]) -> None:
         """Called with a step's logged events, while `latest_seq` is still that of the step before."""
+        if logged and (event := logged[0]).seq < (before := latest_seq.get()):
+            text = f"{event.type} {event.key} is logged before event {before}, which it depends on"
+            self._report([Finding("out_of_order", [event.seq, before], text)])
 
     def _report(self, findings: Iterable[Finding]) -> None:
         raise NotImplementedError

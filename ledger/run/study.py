@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
@@ -64,7 +65,9 @@ def load_study_file(path: Path) -> StudyFile:
     try:
         exec(compile(source, path, "exec"), module.__dict__)
     except Exception as error:
-        raise InputError(f"{path} cannot be loaded: {explain(error)}") from error
+        beside = isinstance(error, ModuleNotFoundError) and Path(path).with_name(f"{error.name}.py").exists()
+        hint = ". Move that code into the study's file, so that its fingerprint covers it." if beside else ""
+        raise InputError(f"{path} cannot be loaded: {explain(error)}{hint}") from error
     study = getattr(module, "study", None)
     if not isinstance(study, Study):
         raise InputError(
@@ -84,9 +87,9 @@ def find_study(name: object, file: StudyFile | None) -> Study:
             raise InputError(f"{file.path} defines the study {file.study.name!r}, not {name!r}.")
         return file.study
     if not isinstance(name, str) or name not in BUILT_IN:
-        raise InputError(
-            f"{name!r} is not a built-in study ({', '.join(BUILT_IN)}). Name its file with --study FILE."
-        )
+        near = get_close_matches(str(name), BUILT_IN, n=1, cutoff=0.8)
+        hint = f"Did you mean {near[0]!r}?" if near else "Name its file with --study FILE."
+        raise InputError(f"{name!r} is not a built-in study ({', '.join(BUILT_IN)}). {hint}")
     return import_module(f"..studies.{BUILT_IN[name]}.protocol", __package__).study
 
 

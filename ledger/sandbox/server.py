@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import orjson
 
+from ...schemas.errors import InputError
 from ..calls.wire import SANDBOX_HEADER
 
 
@@ -75,7 +76,11 @@ def serve(*handlers: Handler, port: int = 0, marked: bool = True) -> Generator[s
 
         do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
-    with _Server(("127.0.0.1", port), Connection) as server:
+    try:
+        server = _Server(("127.0.0.1", port), Connection)
+    except OSError as error:
+        raise InputError(f"Port {port} cannot be used: {error.strerror}. Choose another.") from None
+    with server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

@@ -8,8 +8,8 @@ from runs import BLOCK, Provider, error, rewrite, small_plan, violations, wait_u
 from support import cli, events
 
 from studyledger.analyses import analyse, audit
-from studyledger.ledger import run_study
-from studyledger.schemas import InputError, RunStopped
+from studyledger.ledger import run_study, status
+from studyledger.schemas import CheckFailed, InputError, RunStopped
 
 HEAD = """
 import asyncio, random
@@ -44,7 +44,12 @@ def study_file(folder, trial):
     ("trial", "says"),
     [
         ("await run.ask(f'a/{n}', str(random.random()))", "not deterministic"),
-        ("await run.ask('a', 'x'); await run.ask('a', 'x')", "'a' is used for two steps"),
+        ("await run.ask(f'a/{n}', str(random.random() < 1))", "the module `random`"),
+        ("await run.ask(f'a/{n}', random.SystemRandom().choice('ab'))", "not deterministic"),
+        ("await run.ask('a', 'x')", "'a' is used for two steps"),
+        ("run.log('x.y', f'{n}')", r"'Run.log' was never awaited \(small.py, line 11\)"),
+        ("await run.ask(f'a/{n}', 'x', model='claude-opus-5')", "not in the plan"),
+        ("await run.ask(f'a/{n}', 'x', model=type(plan.model)(name='other'))", "not in the plan"),
         ("await run.log('answer.recorded', 'a', text='x')", "built-in type"),
         ("await run.log('model.responded', 'a')", "belongs to studyledger"),
         ("await run.log('x.y', 'a', score=float('nan'))", "score"),
@@ -126,13 +131,56 @@ def test_numpy_numbers_are_logged_as_numbers(tmp_path, ledger):
 
 
 def test_a_repeated_key_is_refused_on_every_resume(tmp_path, ledger, provide):
-    provider, study = provide(Provider()), study_file(tmp_path, "await run.ask('same', 'x')")
+    provider, study = provide(Provider()), study_file(tmp_path, "await run.ask(f'a/{n % 2}', 'x')")
     with pytest.raises(RunStopped):
-        run_study(ledger, study=study, limit=1)
-    for _ in range(2):
-        with pytest.raises(InputError, match="used for two steps"):
-            run_study(ledger, study=study)
-    assert provider.steps == ["same"]
+        run_study(ledger, study=study, limit=2)
+    with pytest.raises(CheckFailed, match="for two steps"):
+        run_study(ledger, study=study)
+    with pytest.raises(InputError, match="for two steps"):
+        run_study(ledger, study=study)
+    assert sorted(provider.steps) == ["a/0", "a/1"]
+    run_study(ledger, study=study_file(tmp_path, "await run.ask(f'a/{n}', 'x')"), amend="A repeated key")
+    assert audit(ledger, study=study).ok
+
+
+def test_a_wrong_step_after_the_rehearsal_names_its_line_and_the_way_on(tmp_path, ledger):
+    with pytest.raises(RunStopped, match=r"used for two steps.*line 11.*--amend"):
+        run_study(ledger, study=study_file(tmp_path, "await run.ask(f'a/{n % 2}', 'x')"), sandbox=True)
+    assert "--amend" in status(ledger).next
+
+
+@pytest.mark.parametrize("units", [2, 5])
+def test_another_number_of_units_than_planned_is_disclosed(tmp_path, ledger, units):
+    study = study_file(tmp_path, "pass")
+    study.write_text(study.read_text().replace("range(3)", f"range({units})"))
+    run_study(ledger, study=study, sandbox=True)
+    found = audit(ledger, study=study)
+    assert [d.text for d in found.deviations] == [
+        f"The study finished with {units} units, where its plan gives 3."
+    ]
+    assert "No deviation" not in found.disclosure
+
+
+def test_a_second_model_is_priced_and_keeps_the_defaults_of_its_field(tmp_path, ledger):
+    study = study_file(tmp_path, "await run.ask(f'a/{n}', 'x', model=plan.judge)")
+    judge = "    judge: Model = Model(name='judge', input_usd_per_million=100, output_usd_per_million=0)"
+    study.write_text(
+        study.read_text().replace("Plan, S", "Model, Plan, S").replace("(Plan):", f"(Plan):\n{judge}")
+    )
+    (plan := tmp_path / "plan.toml").write_text("[judge]\nmax_tokens = 9")
+    run_study(ledger, plan, study=study, sandbox=True, say=(said := []).append)
+    request = events(ledger, "model.requested")[0]["data"]["request"]
+    assert (request["model"], request["max_tokens"]) == ("judge", 9)
+    assert "Worst-case cost $4.00" in said[0]
+    assert not any("Warning" in line for line in said)
+
+
+def test_a_file_beside_the_study_is_not_imported(tmp_path, ledger):
+    (tmp_path / "prompts.py").touch()
+    (study := tmp_path / "study.py").write_text("import prompts")
+    with pytest.raises(InputError, match="Move that code into the study's file"):
+        run_study(ledger, study=study, sandbox=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["prompts.py", "study.py"]
 
 
 def test_scores_slipped_in_before_the_registration_are_a_violation(tmp_path, ledger):
@@ -169,7 +217,9 @@ def test_a_ledger_never_causes_an_import(tmp_path, ledger):
     study.write_text(study.read_text() + f"open({str(tmp_path / 'ran')!r}, 'w').close()")
     run_study(ledger, study=study, sandbox=True)
     (tmp_path / "ran").unlink()
-    assert "NOT CHECKED: re-execution" in cli("audit", ledger, cwd=tmp_path).stdout
+    printed = cli("audit", ledger, cwd=tmp_path).stdout
+    assert printed.startswith("Audit passed in part")
+    assert "NOT CHECKED: re-execution" in printed
     assert "--study" in cli("analyse", ledger, cwd=tmp_path, status=2).stderr
     assert not (tmp_path / "ran").exists()
 

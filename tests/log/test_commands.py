@@ -179,3 +179,19 @@ def test_recover_overwrites_nothing_and_needs_something_to_do(path):
     with pytest.raises(BrokenLedger, match="nothing to keep"):
         recover(path)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_reader_that_leaves_is_no_failed_check(path):
+    with Ledger(path) as ledger:
+        ledger.append_many([("note", {"text": "x" * 200})] * 5000)
+    script = 'set -o pipefail; "$0" tail "$1" -n 5000 --json | head -n 1'
+    done = subprocess.run(["bash", "-c", script, STUDYLEDGER, path], capture_output=True)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_common_slips_get_a_hint(path):
+    assert "Did you mean 'analyse'" in cli("analyze", path, status=2).stderr
+    assert "'*.blocked'" in cli("tail", path, "--type", "blocked").stderr
+    assert "Name the ledger first" in cli("record", "--", "bash", "x.sh", cwd=path.parent, status=2).stderr
+    cli("replay", path)
+    assert "DuckDB database" in cli("status", path.with_suffix(".duckdb"), status=1).stderr
