@@ -62,7 +62,7 @@ class FaultyDisk:
         self.names = {path.name: path.stat().st_ino for path in folder.iterdir()}
         self.dirty, self.lost = {}, {}
         monkeypatch.setattr(disk, "os", self)
-        monkeypatch.delattr(disk.fcntl, "F_FULLFSYNC", raising=False)
+        monkeypatch.setattr(disk, "FULL_SYNC", None)
 
     def __getattr__(self, name):
         return getattr(os, name)

@@ -25,6 +25,9 @@ from .format import (
 )
 from .reader import lines_backwards, without_end
 
+Written = tuple[int, list[bytes]]
+"""The seq of the first of some events, and the hashes of all."""
+
 _MARK_BYTES = 80
 
 
@@ -42,13 +45,12 @@ class Appender:
         if self._real.exists() and not self._real.is_file():
             raise InputError(f"{path} is not a regular file, so it cannot be a ledger")
         if not self._real.exists() or not self._real.stat().st_size:
-            created = encode("ledger.created", {"format": FORMAT, "id": os.urandom(16).hex()})
+            created = encode("ledger.created", {"format": FORMAT, "id": os.urandom(16).hex()}, reserved=True)
             with suppress(FileExistsError):  # another writer was first
                 disk.publish(self._real, [chain([created], START)[0]])
         self._file = open(self._real, "r+b", buffering=0)  # noqa: SIM115
         self._identity = os.fstat(self._file.fileno())
         self._end, self._mark = START, b""  # the head as last seen, and the file's last bytes up to it
-        self._written_at: int | None = None
 
     def prepare(self) -> None:
         """Refuse a file that is not a ledger, and get one that is ready for an append."""
@@ -62,15 +64,18 @@ class Appender:
     def close(self) -> None:
         self._file.close()
 
-    def append(self, bodies: list[bytes]) -> tuple[int, list[bytes]]:
-        """Put encoded events on disk, and return the seq of the first and the hashes of all."""
+    def append(self, bodies: list[bytes]) -> Written:
+        """Put encoded events on disk."""
         if self._file.closed:  # in a forked child, which needs a lock of its own
             self._file = open(self._real, "r+b", buffering=0)  # noqa: SIM115
         fd = self._file.fileno()
         disk.lock(fd, self.path)
         try:
-            if self._stat() != (self._end.offset, self._written_at):  # someone else has written
-                if os.pread(fd, len(self._mark), self._end.offset - len(self._mark)) != self._mark:
+            mark = self._mark
+            # The file must end with the mark. A byte beyond it means that someone else has written.
+            if (found := os.pread(fd, len(mark) + 1, self._end.offset - len(mark))) != mark or not mark:
+                self._require_name()
+                if not found.startswith(mark):
                     raise WriteFailed(f"{self.path} was cut or rewritten under its writer; verify it")
                 self._find_end(fd)
             seq = self._end.seq + 1
@@ -78,12 +83,12 @@ class Appender:
         finally:
             disk.unlock(fd)
 
-    def _stat(self) -> tuple[int, int]:
-        """The size and time of the file, which must still be the one that has the ledger's name."""
+    def _require_name(self) -> None:
+        """The open file must still be the one that has the ledger's name."""
         try:
             found = os.stat(self._name)
             if found.st_ino == self._identity.st_ino and found.st_dev == self._identity.st_dev:
-                return found.st_size, found.st_mtime_ns
+                return
         except FileNotFoundError:
             pass
         raise WriteFailed(f"{self.path} was deleted, moved or replaced under its writer; open it again")
@@ -101,8 +106,8 @@ class Appender:
         try:
             disk.write(fd, data, offset)
             disk.sync(fd)
-            _, self._written_at = self._stat()
-        except OSError:
+            self._require_name()
+        except (OSError, WriteFailed):
             # After a failed sync the cache can show bytes that the disk lacks. Nobody may build on them.
             with suppress(OSError):
                 disk.truncate(fd, offset + len(over))
@@ -175,4 +180,5 @@ class Appender:
             disk.publish(saved, [torn], mode=self._identity.st_mode & 0o666)
         except FileExistsError:  # the name holds the digest, so an earlier attempt saved these bytes
             disk.sync_name(saved)
-        return encode("ledger.tail_recovered", {"bytes": len(torn), "sha256": digest, "saved_as": saved.name})
+        data = {"bytes": len(torn), "sha256": digest, "saved_as": saved.name}
+        return encode("ledger.tail_recovered", data, reserved=True)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from ...schemas.errors import InputError
 
+FULL_SYNC: int | None = getattr(fcntl, "F_FULLFSYNC", None)  # on macOS, fsync stops at the drive's cache
+
 
 class Busy(InputError):
     """Another process holds the lock."""
@@ -30,8 +32,8 @@ def truncate(fd: int, size: int) -> None:
 
 def sync(fd: int) -> None:
     """Make the file's bytes and size durable. Never call it again after a failure: it may falsely succeed."""
-    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):  # on macOS, fsync stops at the drive's cache
-        fcntl.fcntl(fd, full_sync)
+    if FULL_SYNC:
+        fcntl.fcntl(fd, FULL_SYNC)
     else:
         os.fdatasync(fd)
 

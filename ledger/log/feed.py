@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from ...schemas.errors import InputError
-from .format import MAX_EVENT_BYTES, TOO_LONG, read_exact
+from .format import MAX_EVENT_BYTES, TOO_LONG, encode, read_exact
 from .reader import StrPath
-from .writer import Ledger, Receipt, encode_new
+from .writer import Ledger, Receipt
 
 PAUSE_SECONDS = 0.1
 BATCH_BYTES = 2**26
@@ -24,7 +24,7 @@ def feed(path: StrPath, type: str, key: str | None, fd: int) -> tuple[int, Recei
     What arrives without a pause is one batch, up to BATCH_BYTES. So a file is taken or refused as a
     whole, and the events of a slow producer are on disk while it is still at work.
     """
-    encode_new(type, {}, key)
+    encode(type, {}, key)
     count, done_line, receipt, ledger = 0, 0, None, None
     with ExitStack() as stack:
         try:
@@ -48,7 +48,7 @@ def _batches(type: str, key: str | None, fd: int) -> Iterator[tuple[list[bytes],
         if found:
             number, raw = found
             try:
-                bodies.append(encode_new(type, read_exact(raw), key))
+                bodies.append(encode(type, read_exact(raw), key))
             except (ValueError, InputError) as error:
                 raise ValueError(f"line {number}: {_cause(raw, error)}") from None
             size += len(raw)

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
+from io import BytesIO
 from time import gmtime, strftime, time_ns
 from typing import Any, NamedTuple
 
@@ -71,10 +72,12 @@ START = Position(0, 0, "0" * 64)
 _SHAPES = {(int, str, str, key, dict, str, str) for key in (str, type(None))}
 
 
-def encode(type: object, data: object, key: object = None) -> bytes:
-    """The part of a line that does not depend on its place in the chain."""
+def encode(type: object, data: object, key: object = None, *, reserved: bool = False) -> bytes:
+    """The part of a line that does not depend on its place in the chain. Only the log may set `reserved`."""
     if not isinstance(type, str) or not type:
         raise InputError("an event's type must be text, such as note.added")
+    if type.startswith("ledger.") and not reserved:
+        raise InputError(f"the type {type} is reserved, like all of ledger.*; choose another")
     if key is not None and not isinstance(key, str):
         raise InputError("an event's key must be text or None")
     if not isinstance(data, dict):
@@ -88,16 +91,17 @@ def encode(type: object, data: object, key: object = None) -> bytes:
 def chain(bodies: Iterable[bytes], after: Position) -> tuple[bytes, list[bytes]]:
     """The lines, with their ends, that put encoded events after a position; and their hashes."""
     second, microsecond = divmod(time_ns() // 1000, 10**6)
-    time = b"%b.%06d" % (_utc(second), microsecond)
+    layout = b'{"seq":%%d,"time":"%b.%06dZ",%%b,"prev":"%%b"' % (_utc(second), microsecond)
     prev = after.hash.encode()
-    parts: list[bytes] = []
+    lines = BytesIO()  # joining a list would hold a batch twice, which costs page faults
     hashes: list[bytes] = []
     for seq, body in enumerate(bodies, after.seq + 1):
-        hashed = b'{"seq":%d,"time":"%bZ",%b,"prev":"%b"' % (seq, time, body, prev)
+        hashed = layout % (seq, body, prev)
         prev = hexlify(sha256(hashed).digest())
-        parts += (hashed, b',"hash":"', prev, b'"}\n')
+        lines.write(hashed)
+        lines.write(b',"hash":"%b"}\n' % prev)
         hashes.append(prev)
-    return b"".join(parts), hashes
+    return lines.getvalue(), hashes
 
 
 @lru_cache(maxsize=1)

@@ -47,7 +47,7 @@ def recover(path: StrPath, target: StrPath | None = None) -> Recovery:
 
         def content() -> Iterator[bytes]:
             yield from _blocks(file, 0, found.end.offset)
-            yield chain([encode("ledger.recovered", data)], found.end)[0]
+            yield chain([encode("ledger.recovered", data, reserved=True)], found.end)[0]
 
         try:
             disk.publish(target, content(), mode=os.fstat(file.fileno()).st_mode & 0o666 | 0o600)

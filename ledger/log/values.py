@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from math import isfinite
 from numbers import Integral
@@ -28,7 +29,7 @@ def write_exact(value: Any, *, depth: int = 0, name: str = "data") -> bytes:
     """Compact JSON of `value`. Raises InputError rather than change anything in it."""
     try:
         # orjson refuses bad keys, text and integers itself, but writes NaN as null and a date as text.
-        if _is_plain(value, MAX_DEPTH - depth):
+        if _are_plain((value,), MAX_DEPTH - depth):
             return orjson.dumps(value)
     except TypeError:
         pass
@@ -66,17 +67,18 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _is_plain(value: Any, levels: int) -> bool:
-    """Whether `value` holds only built-in JSON types and finite floats, within `levels`."""
-    kind = cast(object, type(value))
-    if kind is dict:
-        value = value.values()
-    elif kind is not list:
-        return isfinite(value) if kind is float else kind in _SCALARS
-    if levels < 1:
-        return False
-    for item in value:  # noqa: SIM110 (on the path of every append, where all() costs twice as much)
-        if type(item) not in _SCALARS and not _is_plain(item, levels - 1):
+def _are_plain(items: Iterable[Any], levels: int) -> bool:
+    """Whether `items` hold only built-in JSON types and finite floats, within `levels`.
+
+    Every append pays for this loop, so it calls itself for containers only.
+    """
+    for item in items:
+        if (kind := type(item)) in _SCALARS:  # pyright: ignore[reportUnknownVariableType]
+            continue
+        if kind is dict or kind is list:
+            if levels < 1 or not _are_plain(item.values() if kind is dict else item, levels - 1):
+                return False
+        elif kind is not float or not isfinite(item):
             return False
     return True
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ...schemas.errors import InputError, StudyLedgerError
-from .appender import Appender, WriteFailed
+from .appender import Appender, WriteFailed, Written
 from .format import encode
 from .reader import StrPath
 
@@ -35,7 +35,7 @@ class _Batch:
     """Events that go to disk together. Whoever first takes `lock` commits them for all."""
 
     taken = False
-    written: tuple[int, list[bytes]] | None = None
+    written: Written | None = None
 
     def __init__(self) -> None:
         self.bodies: list[bytes] = []
@@ -76,29 +76,33 @@ class Ledger:
 
     def append(self, type: str, data: dict[str, Any], key: str | None = None) -> Receipt:
         """Append one event, and return when it is on disk."""
-        return self.append_encoded([encode_new(type, data, key)])
+        return self.append_encoded([encode(type, data, key)])
 
     def append_many(self, events: Iterable[NewEvent]) -> Receipt | None:
         """Append events in a row with one sync, and return the last receipt. If one is refused, all are."""
         bodies: list[bytes] = []
         for event in events:
             try:
-                bodies.append(encode_new(*event))  # pyright: ignore[reportArgumentType]
+                bodies.append(encode(*event))  # pyright: ignore[reportArgumentType]
             except InputError as error:
                 raise InputError(f"event {len(bodies) + 1} of the batch: {error}") from None
         return self.append_encoded(bodies) if bodies else None
 
     def append_encoded(self, bodies: list[bytes]) -> Receipt:
-        """append_many() for one or more results of encode_new()."""
+        """append_many() for one or more results of encode()."""
+        if not (self._batch.bodies or self._writing.locked()):  # nobody is there to share a sync with
+            with self._writing:
+                if not self._closed:
+                    return self._receipt(self._write(bodies), len(bodies) - 1)
         batch, index = self._join(bodies)
         self._commit(batch)
-        return self._receipt(batch, index)
+        return self._receipt(batch.written, index)
 
     async def append_async(self, type: str, data: dict[str, Any], key: str | None = None) -> Receipt:
         """append() for a task. The event takes its place at once, and a cancellation does not withdraw it."""
         import asyncio
 
-        batch, index = self._join([encode_new(type, data, key)])
+        batch, index = self._join([encode(type, data, key)])
         try:
             await asyncio.sleep(0)  # every task that is ready to run can join the batch
             if batch.written is None and self._commit_seconds > QUICK_COMMIT_SECONDS:
@@ -108,7 +112,7 @@ class Ledger:
                 await asyncio.shield(batch.in_thread[loop])
         finally:
             self._commit(batch)
-        return self._receipt(batch, index)
+        return self._receipt(batch.written, index)
 
     def close(self) -> None:
         """Finish the appends that have begun, and release the file."""
@@ -138,22 +142,28 @@ class Ledger:
             with self._writing:  # while the batch before is being synced, this one still grows
                 with self._joining:
                     self._batch, batch.taken = _Batch(), True
-                if self._failure or not batch.bodies:
-                    return
-                began = time.perf_counter()
-                try:
-                    batch.written = self._appender.append(batch.bodies)
-                except OSError as error:
-                    self._failure = self._write_failed(error)
-                except StudyLedgerError as error:
-                    self._failure = error
-                self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 4
+                batch.written = self._write(batch.bodies) if batch.bodies else None
 
-    def _receipt(self, batch: _Batch, index: int) -> Receipt:
-        if batch.written is None:
+    def _write(self, bodies: list[bytes]) -> Written | None:
+        """Call it with `_writing` held. Returns None once this writer has failed."""
+        if self._failure:
+            return None
+        began = time.perf_counter()
+        try:
+            written = self._appender.append(bodies)
+            self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 4
+            return written
+        except OSError as error:
+            self._failure = self._write_failed(error)
+        except StudyLedgerError as error:
+            self._failure = error
+        return None
+
+    def _receipt(self, written: Written | None, index: int) -> Receipt:
+        if written is None:
             error = self._failure or WriteFailed(f"{self.path}: the append was interrupted, and may be lost")
             raise type(error)(*error.args)
-        first_seq, hashes = batch.written
+        first_seq, hashes = written
         return Receipt(first_seq + index, hashes[index].decode())
 
     def _write_failed(self, error: OSError) -> WriteFailed:
@@ -166,14 +176,6 @@ class Ledger:
         """The parent's waiting events and locks stay the parent's."""
         self._start_afresh()
         self._appender.close()
-
-
-def encode_new(type: str, data: dict[str, Any], key: str | None = None) -> bytes:
-    """Check and encode an event of a type that callers may append."""
-    body = encode(type, data, key)
-    if type.startswith("ledger."):
-        raise InputError(f"the type {type} is reserved, like all of ledger.*; choose another")
-    return body
 
 
 _ledgers: weakref.WeakSet[Ledger] = weakref.WeakSet()

@@ -11,9 +11,10 @@ import orjson
 
 from ....schemas.errors import InputError
 from ....schemas.peer_review import Observation, PeerReviewPlan
+from ...log.format import encode
 from ...log.reader import read_events
 from ...log.verify import verify
-from ...log.writer import Ledger, encode_new
+from ...log.writer import Ledger
 from ...run.lock import sole_runner
 from ...run.plans import read_plan
 from ...run.registration import register_import
@@ -85,7 +86,7 @@ def _keys(source: ObservationFile) -> Iterator[tuple[int, str]]:
 
 def _encode(file: Path, line: int, observation: Observation, key: str) -> bytes:
     try:
-        return encode_new("review.imported", observation.model_dump(), key)
+        return encode("review.imported", observation.model_dump(), key)
     except InputError as error:
         raise InputError(f"{file}, line {line}: {error}. Nothing was imported.") from None
 
