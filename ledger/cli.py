@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from ..schemas.errors import StudyLedgerError
+from .garbage import collecting_rarely
 from .terminal import printable
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -63,6 +64,7 @@ def root() -> None:
     """
 
 
+@collecting_rarely()
 def main() -> None:
     try:
         root(prog_name="studyledger")

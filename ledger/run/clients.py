@@ -62,6 +62,7 @@ class Clients:
             http_client=httpx2.AsyncClient(limits=limits, **_route(base_url)),
         )
         self._closing.push_async_callback(self._sdk.close)
+        self._messages = f"{base_url.rstrip('/')}/v1/messages"  # or the SDK joins it for every call
 
     async def close(self) -> None:
         await self._closing.aclose()
@@ -72,7 +73,7 @@ class Clients:
             headers[STEP_HEADER] = quote(key)
         # `post` sends the logged body as it is. `messages.create` takes no temperature.
         sending = self._sdk.post(
-            "/v1/messages", cast_to=httpx2.Response, body=intent["request"], options={"headers": headers}
+            self._messages, cast_to=httpx2.Response, body=intent["request"], options={"headers": headers}
         )
         try:
             return await self._receive(sending)

@@ -9,6 +9,7 @@ from typing import Any
 from ...schemas.errors import CheckFailed, InputError, RunStopped
 from ...schemas.events import Question
 from ...schemas.plan import Plan
+from ..garbage import collecting_rarely
 from ..log.reader import last_event
 from ..log.writer import Ledger, Receipt
 from ..sandbox.server import serve
@@ -38,6 +39,7 @@ _NEXT_STEP = {
 }
 
 
+@collecting_rarely()
 def run_study(
     ledger: str | PathLike[str],
     plan: str | PathLike[str] | Plan | None = None,

@@ -1,5 +1,6 @@
 """What a run sends to the provider, and what it logs of each attempt."""
 
+import os
 import threading
 from base64 import b64decode
 from hashlib import sha256
@@ -25,6 +26,14 @@ def ledger(tmp_path):
 
 def of_step(ledger, key=FIRST):
     return [event for event in events(ledger) if event["key"] == key and event["type"].startswith("model.")]
+
+
+@pytest.mark.parametrize(("suffix", "prefix"), [("/", ""), ("/gateway", "/gateway"), ("/a/b/", "/a/b")])
+def test_an_address_keeps_its_path(tmp_path, ledger, provide, monkeypatch, suffix, prefix):
+    provider = provide(Provider())
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", os.environ["ANTHROPIC_BASE_URL"] + suffix)
+    run_study(ledger, small_plan(tmp_path, 1))
+    assert {request.path for request in provider.requests} == {f"{prefix}/v1/messages"}
 
 
 def test_every_call_is_logged_as_sent_with_its_temperature_and_cost(tmp_path, ledger, provide):
