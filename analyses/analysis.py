@@ -3,12 +3,12 @@
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from importlib import import_module
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from ..ledger.log.reader import StrPath
 from ..ledger.run.study import BUILT_IN, explain, load_study_file
 from ..replay import open_tables
 from ..schemas.errors import CheckFailed, InputError, StudyLedgerError
@@ -16,10 +16,8 @@ from .auditor.checks import audit_with_plan
 from .auditor.findings import Audit
 from .results import Result
 
-File = str | PathLike[str]
 
-
-def analyse(ledger: File, *, study: File | None = None) -> Result:
+def analyse(ledger: StrPath, *, study: StrPath | None = None) -> Result:
     """The registered results. Their `sound` is false, and they say so, if the audit found a violation."""
     with examine(ledger, study=study) as (audit, _, result):
         if result is not None:
@@ -37,7 +35,7 @@ def analyse(ledger: File, *, study: File | None = None) -> Result:
 
 @contextmanager
 def examine(
-    ledger: File, *, study: File | None = None
+    ledger: StrPath, *, study: StrPath | None = None
 ) -> Generator[tuple[Audit, DuckDBPyConnection, Result | None]]:
     """The audit, the tables and the result, all of the same events even while a run goes on."""
     path, file = Path(ledger), load_study_file(Path(study)) if study else None
@@ -47,7 +45,7 @@ def examine(
     analysis: Callable[[Any, Any], Any] | None = file.analyse if file else None
     if plan and not file:
         analysis = import_module(f".{BUILT_IN[plan.study]}.analysis", __package__).analyse
-    with open_tables(path, until=audit.events, study=file.path if file else None, rebuild=True) as db:
+    with open_tables(path, until=audit.events, study=file, rebuild=True) as db:
         if not (plan and analysis):
             yield audit, db, None
             return

@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from ..ledger.checkpoints.commands import checkpoint_options
-from ..ledger.cli import json_option, ledger_argument, notice, show, study_option
+from ..ledger.cli import json_option, ledger_argument, study_option
+from ..ledger.terminal import notice, show
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 

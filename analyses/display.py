@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from ..ledger.terminal import printable
+from ..ledger.terminal import counted, printable
 from .results import Result, Section
 
 WIDTH = 100
@@ -50,7 +50,7 @@ def _section(section: Section) -> Iterator[str]:
     yield from map(_wrapped, section.text)
     for table in section.tables:
         if table.long:
-            rows = f"{table.frame.height:,} row{'' if table.frame.height == 1 else 's'}"
+            rows = counted(table.frame.height, "row")
             yield _wrapped(f"{table.title}: the table `{table.name}`, {rows}, is not printed here.")
         else:
             yield _wrapped(table.title) + "\n" + table_text(table.frame)

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from duckdb import DuckDBPyConnection
-from pydantic import BaseModel, ConfigDict, InstanceOf, field_serializer
+from pydantic import InstanceOf, field_serializer
 
 from ..replay.formats import as_json
 from ..replay.frames import frame
+from .value import Value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Drawing
@@ -73,12 +74,6 @@ def file_stem(ledger: Path, part: Table | Figure, *, simulated: bool, sound: boo
     """A saved part's name carries the ledger's marks, since a table has nowhere else to show them."""
     name = re.sub(r"[^\w-]+", "_", part.name)[:60]
     return f"{ledger.stem}{'.simulated' * simulated}{'.unsound' * (not sound)}.{name}"
-
-
-class Value(BaseModel):
-    """A typed part of a result. Its fields are its JSON."""
-
-    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, use_attribute_docstrings=True)
 
 
 class Result(Value):

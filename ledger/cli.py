@@ -10,22 +10,12 @@ import click
 
 from ..schemas.errors import StudyLedgerError
 from .garbage import collecting_rarely
-from .terminal import printable
+from .terminal import notice
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 ledger_argument = click.argument("ledger", type=FILE)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 study_option = click.option("--study", type=FILE, help="The Python file of your own study.")
-
-
-def notice(text: str) -> None:
-    """Tell the user something on standard error."""
-    click.echo(printable(text, keep_newlines=True), err=True)
-
-
-def show(text: str) -> None:
-    """Print a result on standard output."""
-    click.echo(printable(text, keep_newlines=True))
 
 
 class _Root(click.Group):

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..schemas.errors import InputError
-from .log.format import read_exact
+from .log.values import read_exact
 
 MAX_FILE_BYTES = 512 * 2**20
 _SEPARATORS = ",;\t"
 _HEADER_WITHIN = 50
+_FORMULA = re.compile(r"'*+(?:[\t\r\n]|[\s\x00\ufeff]*+[=+\-@＝＋－＠])")
 
 Columns = Mapping[str, Sequence[str]]
 """Each column's name, and the other names that it may have in a file, in order of preference."""
@@ -122,3 +123,12 @@ def _column_names(header: Sequence[str], columns: Columns) -> list[str]:
 
 def _fold(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.lower())
+
+
+def guard(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula, or that seems guarded."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unguard(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell

@@ -6,8 +6,10 @@ from pathlib import Path
 import duckdb
 
 from ..ledger.log.disk import Busy
+from ..ledger.log.format import Position
 from ..ledger.log.reader import StrPath, open_ledger
-from ..ledger.log.verify import Position, verify
+from ..ledger.log.verify import verify
+from ..ledger.run.study import StudyFile, load_study_file
 from ..schemas.errors import InputError
 from . import cache, views
 from .checksums import checksums
@@ -34,7 +36,7 @@ def open_tables(
     *,
     db: StrPath | None = None,
     until: int | None = None,
-    study: StrPath | None = None,
+    study: StrPath | StudyFile | None = None,
     rebuild: bool = False,
 ) -> duckdb.DuckDBPyConnection:
     """A connection to the tables of the ledger at `path`, as it is now or was at event `until`.
@@ -55,13 +57,14 @@ def replay(
     *,
     db: StrPath | None = None,
     until: int | None = None,
-    study: StrPath | None = None,
+    study: StrPath | StudyFile | None = None,
     rebuild: bool = False,
 ) -> Tables:
     """Like `open_tables`, and says what was done."""
     if until is not None and until < 1:
         raise InputError(f"until is {until}, but events are numbered from 1.")
-    job = _Job(Path(path), until, views.OwnStudy.load(Path(study)) if study else None)
+    own = study if study is None or isinstance(study, StudyFile) else load_study_file(Path(study))
+    job = _Job(Path(path), until, own)
     if db is None and (rebuild or until):
         tables = job.privately()
     else:
@@ -82,7 +85,7 @@ def replay(
 class _Job:
     ledger: Path
     until: int | None
-    own: views.OwnStudy | None
+    own: StudyFile | None
 
     def privately(self) -> Tables:
         start, end = self._verified(None)

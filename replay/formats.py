@@ -4,7 +4,6 @@ import base64
 import csv
 import io
 import math
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -13,14 +12,13 @@ from typing import Any, cast
 
 import orjson
 
-from ..ledger.terminal import printable
+from ..ledger.rows import guard
+from ..ledger.terminal import clip, printable
 
 Rows = Iterable[Sequence[Any]]
 
 TABLE_ROWS = 1000
 CELL_WIDTH = 100
-
-_FORMULA = re.compile(r"[\t\r\n]|[\s\x00\ufeff]*[=+\-@＝＋－＠]")
 
 
 def _exact(value: Any) -> Any:
@@ -72,7 +70,7 @@ def as_csv(columns: Sequence[str], rows: Rows) -> Iterator[str]:
 
 def _csv_cell(value: Any) -> str:
     if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) else value
+        return guard(value)
     return "" if value is None else _text(value)
 
 
@@ -93,8 +91,7 @@ def as_table(columns: Sequence[str], rows: Rows) -> Iterator[str]:
 
 
 def _table_cell(value: Any) -> str:
-    text = "NULL" if value is None else printable(_text(value)[: CELL_WIDTH + 1])
-    return text if len(text) <= CELL_WIDTH else text[: CELL_WIDTH - 1] + "…"
+    return "NULL" if value is None else clip(printable(_text(value)[: CELL_WIDTH + 1]), CELL_WIDTH)
 
 
 def _width(text: str) -> int:

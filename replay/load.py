@@ -10,6 +10,7 @@ import duckdb
 
 from ..ledger.log.format import LINE_LIMIT, BrokenLedger, Position
 from ..ledger.log.reader import open_ledger, read_events, seek_line
+from ..ledger.run.state import MARKS_THE_LEDGER
 from .checksums import checksums, pieces
 from .state import State
 
@@ -25,7 +26,9 @@ _INSERT = f"""
 INSERT INTO events SELECT seq, TRY_CAST(time AS TIMESTAMP), type, key, data, hash FROM {_LINES}
 WHERE type IS NOT NULL AND starts_with(data, '{{')
 """
-_SIMULATED = f"SELECT seq FROM {_LINES} WHERE (data -> 'simulated')::VARCHAR = 'true' LIMIT 1"
+_SIMULATED = f"""
+SELECT seq FROM {_LINES} WHERE type IN {MARKS_THE_LEDGER} AND (data -> 'simulated')::VARCHAR = 'true' LIMIT 1
+"""
 _LOADED = "SELECT count(*), any_value(hash) FILTER (seq = $last) FROM events WHERE seq > $before"
 
 

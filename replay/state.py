@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import duckdb
 
-from ..ledger.log.verify import START, Position
+from ..ledger.log.format import START, Position
 
 LOADER = f"studyledger {version('studyledger')}, DuckDB {duckdb.__version__}"
 

@@ -18,7 +18,7 @@ COMMENT ON COLUMN replay_state.bytes IS 'The length of that part.';
 COMMENT ON COLUMN replay_state.seq IS 'Its last event.';
 COMMENT ON COLUMN replay_state.hash IS 'The hash of that event.';
 COMMENT ON COLUMN replay_state.checksums IS 'An XXH3 hash of each block of that part, compared at each use.';
-COMMENT ON COLUMN replay_state.simulated IS 'Whether any event is marked as simulated.';
+COMMENT ON COLUMN replay_state.simulated IS 'Whether the study, a reply that it used or an imported row is simulated.';
 COMMENT ON COLUMN replay_state.loader IS 'The software that loaded the events.';
 COMMENT ON COLUMN replay_state.views IS 'The SHA-256 of the SQL of the views.';
 COMMENT ON COLUMN replay_state.seal IS 'The file''s inode and modification time as studyledger left them.';

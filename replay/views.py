@@ -2,13 +2,12 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
-from ..ledger.cli import notice
-from ..ledger.run.study import BUILT_IN, load_study_file
+from ..ledger.run.study import BUILT_IN, StudyFile
+from ..ledger.terminal import notice
 from ..schemas.errors import InputError
 
 _REGISTERED = """
@@ -32,20 +31,6 @@ def packaged_sql(name: str) -> str:
     return (Path(__file__).parent / name).read_text(encoding="utf-8")
 
 
-@dataclass(frozen=True)
-class OwnStudy:
-    """What replay needs of a user's study file."""
-
-    path: Path
-    tables: str
-    sha256: str
-
-    @classmethod
-    def load(cls, path: Path) -> "OwnStudy":
-        file = load_study_file(path)
-        return cls(path, file.tables, file.sha256)
-
-
 def _registered(db: duckdb.DuckDBPyConnection) -> tuple[str | None, str | None]:
     """The study's name, and the latest fingerprint of its file if it is a user's."""
     study: str | None = None
@@ -58,14 +43,14 @@ def _registered(db: duckdb.DuckDBPyConnection) -> tuple[str | None, str | None]:
     return study, latest
 
 
-def _study_sql(db: duckdb.DuckDBPyConnection, own: OwnStudy | None) -> str:
+def _study_sql(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> str:
     if own:
         return own.tables
     name, sha256 = _registered(db)
     return packaged_sql(f"{BUILT_IN[name]}/tables.sql") if name in BUILT_IN and not sha256 else ""
 
 
-def fingerprint(db: duckdb.DuckDBPyConnection, own: OwnStudy | None) -> str:
+def fingerprint(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> str:
     """Changes whenever the views that these events need do."""
     return hashlib.sha256((packaged_sql("core.sql") + _study_sql(db, own)).encode()).hexdigest()
 
@@ -75,7 +60,7 @@ def drop(db: duckdb.DuckDBPyConnection) -> None:
         db.execute(f"DROP {kind} {quoted(name)}")
 
 
-def define(db: duckdb.DuckDBPyConnection, own: OwnStudy | None) -> None:
+def define(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> None:
     db.execute(packaged_sql("core.sql"))
     if not own:
         db.execute(_study_sql(db, None))
@@ -96,7 +81,7 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def warn_if_unregistered(db: duckdb.DuckDBPyConnection, own: OwnStudy) -> None:
+def warn_if_unregistered(db: duckdb.DuckDBPyConnection, own: StudyFile) -> None:
     if _registered(db)[1] != own.sha256:
         notice(f"{own.path} is not the study file that this ledger records: its fingerprint differs.")
 

@@ -2,17 +2,15 @@
 
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from .plan import Size, Source
+from .plan import EXACT, Size, Source
 
 
 class Record(BaseModel):
     """A JSON object with exactly these fields."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = EXACT
 
 
 class EventData(Record):
@@ -89,7 +87,7 @@ class BatteryFrozen(EventData):
 
 
 class RehearsalPassed(EventData):
-    """The first unit ran against the sandbox in a throwaway ledger."""
+    """The first two units ran against the sandbox in a throwaway ledger."""
 
     type = "rehearsal.passed"
     units: int

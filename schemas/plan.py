@@ -1,22 +1,35 @@
 """The part of a plan that every study shares. Field descriptions become the comments of a plan file."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, cast
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from .errors import InputError
 
 
+def split_address(address: str) -> SplitResult:
+    """Raises ValueError, without quoting an address that may hold a key, unless a request can go there."""
+    with suppress(ValueError):
+        parts = urlsplit(address)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    raise ValueError("an address starts with http:// or https:// and names a host, with any port as a number")
+
+
 def _plain_address(address: str) -> str:
-    parts = urlsplit(address)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("an address starts with http:// or https:// and names a host")
+    parts = split_address(address)
     if "@" in parts.netloc or parts.query:
         raise ValueError("an address holds no user, password or query, because the plan is logged")
     return address
 
+
+MAX_QUESTIONS = 100_000
+EXACT = ConfigDict(
+    extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+)
 
 Address = Annotated[str, AfterValidator(_plain_address)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -25,9 +38,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Section(BaseModel):
     """A table of a plan file. Unknown keys are mistakes."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = EXACT
 
 
 class Model(Section):
@@ -79,7 +90,7 @@ class Operations(Section):
 class Battery(Section):
     file: str
     """The frozen questions, relative to this plan."""
-    n: int = Field(ge=1, le=100_000)
+    n: int = Field(ge=1, le=MAX_QUESTIONS)
     """How many questions it holds."""
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     """The fingerprint of their content, checked before any spending."""

@@ -2,32 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 from ...ledger.checkpoints.heads import check_against
 from ...ledger.log.format import Event
+from ...ledger.log.reader import StrPath
 from ...ledger.log.verify import Verification, verify
 from ...ledger.run.history import FAMILIES, History, is_about_the_run
 from ...ledger.run.reexecution import Reexecution, reexecute
 from ...ledger.run.study import StudyFile, load_study_file
+from ...ledger.terminal import counted, listed
 from ...schemas.errors import CheckFailed
 from ...schemas.plan import Plan
 from .conduct import Conduct
 from .disclosure import disclose, summarise
-from .findings import Audit, Check, Deviation, allowed, counted, listed, violation
+from .findings import Audit, Check, Deviation, allowed, violation
 from .incidents import Incidents
 from .lines import valid_events
 
-File = str | PathLike[str]
-
 
 def audit(
-    ledger: File,
+    ledger: StrPath,
     *,
-    study: File | None = None,
-    checkpoints: Sequence[File] = (),
-    public_keys: Sequence[File] = (),
+    study: StrPath | None = None,
+    checkpoints: Sequence[StrPath] = (),
+    public_keys: Sequence[StrPath] = (),
 ) -> Audit:
     """Derive the deviation disclosure from the log alone."""
     return audit_with_plan(
@@ -36,7 +35,10 @@ def audit(
 
 
 def audit_with_plan(
-    path: Path, file: StudyFile | None, checkpoints: Sequence[File] = (), public_keys: Sequence[File] = ()
+    path: Path,
+    file: StudyFile | None,
+    checkpoints: Sequence[StrPath] = (),
+    public_keys: Sequence[StrPath] = (),
 ) -> tuple[Audit, Plan | None]:
     # 1. The chain. The other checks go on with its sound prefix.
     verification = verify(path)
@@ -140,7 +142,7 @@ def _obstacle(stage: str, plan: Plan | None) -> str:
 
 
 def _checkpoints(
-    chain: Verification, files: Sequence[File], keys: Sequence[File]
+    chain: Verification, files: Sequence[StrPath], keys: Sequence[StrPath]
 ) -> tuple[Check, list[Deviation]]:
     if not files and not keys:
         return Check(

@@ -14,19 +14,14 @@ from ...ledger.run.history import FAMILIES, is_about_the_run
 from ...ledger.run.registration import has_size, is_operational
 from ...ledger.run.state import State, amended
 from ...ledger.run.study import Study, StudyFile, find_study
+from ...ledger.terminal import counted
 from ...schemas.catalog import EVENTS, first_mistake
 from ...schemas.errors import InputError
 from ...schemas.events import Question
 from ...schemas.plan import Plan
-from .findings import Deviation, counted, violation
+from .findings import Deviation, violation
 
-_BETWEEN_RUNS = (
-    "model.interrupted",
-    "http.interrupted",
-    "study.amended",
-    "software.changed",
-    "rehearsal.passed",
-)
+_BETWEEN_RUNS = ("model.interrupted", "http.interrupted")
 
 
 class Conduct:

@@ -4,8 +4,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ...ledger.terminal import printable
-from .findings import Audit, Check, Deviation, counted, listed
+from ...ledger.terminal import counted, listed, printable
+from .findings import Audit, Check, Deviation
 
 _STATES = {
     "unfinished": "The run is UNFINISHED, so these numbers can still change.",

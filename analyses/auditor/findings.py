@@ -1,9 +1,7 @@
 """What an audit finds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-
-_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -67,13 +65,3 @@ def violation(kind: str, events: Iterable[int], text: str) -> Deviation:
 
 def allowed(kind: str, events: Iterable[int], text: str) -> Deviation:
     return Deviation(kind, True, tuple(events), text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Sequence[object]) -> str:
-    """The first few items, and how many more there are."""
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(map(str, items[:_SHOWN])) + more

@@ -8,8 +8,9 @@ from ...ledger.calls.wire import body_of
 from ...ledger.log.format import Event
 from ...ledger.run.differences import Difference
 from ...ledger.run.state import State
+from ...ledger.terminal import counted, listed
 from ...schemas.catalog import EVENTS
-from .findings import Deviation, Stage, allowed, counted, listed
+from .findings import Deviation, Stage, allowed
 
 _BECAUSE = {
     "content_filter": " because the provider's content filter blocked a reply",

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...ledger.log.format import Event, as_event, read_exact
-from ...ledger.log.reader import Position, read_lines
+from ...ledger.log.format import Event, Position, as_event
+from ...ledger.log.reader import read_lines
+from ...ledger.log.values import read_exact
 from ...schemas.catalog import EVENTS, misfit
 from .findings import Deviation, violation
 

@@ -11,7 +11,8 @@ from duckdb import DuckDBPyConnection
 
 from ...replay.frames import frame
 from ...schemas.contagion import Analysis, ContagionPlan
-from ..statistics.bootstrap import Draws, Floats, Statistic, bootstrap, rate
+from ..statistics.arrays import Floats
+from ..statistics.bootstrap import Draws, Statistic, bootstrap, rate
 from ..statistics.composite import z_sum
 from ..statistics.ranks import auc, spearman
 from . import queries

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..results import Value
+from ..value import Value
 
 Interval = tuple[float, float]
 Verdict = Literal["supported", "falsified", "undefined"]

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ..report.charts import Row, forest, undefined, with_interval
 from ..report.drawing import BLUE, GREY, INK, RULE, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure
-from ..statistics.bootstrap import Floats
+from ..statistics.arrays import Floats
 from .grids import grids
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...ledger.terminal import printable
+from ...ledger.terminal import clip, printable
 from ..report import drawing as ink
-from ..report.markup import clip, script_data
+from ..report.markup import script_data
 
 if TYPE_CHECKING:
     from .result import ContagionResult

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ...schemas.contagion import Analysis
 from ..results import Figure, Result, Section
-from ..statistics.bootstrap import Floats
+from ..statistics.arrays import Floats
 from . import wording
 from .estimates import Contrast, Descriptives, Estimate, Falsehoods, Features, Primary
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...schemas.peer_review import DIMENSIONS
 from ...schemas.peer_review_analysis import Corpus
-from ..statistics.regression import Floats
+from ..statistics.arrays import Floats
 
 
 def correlated(rng: np.random.Generator, corpus: Corpus, *shape: int) -> Floats:

@@ -6,8 +6,8 @@ from duckdb import DuckDBPyConnection
 
 from ...replay.frames import frame
 from ...schemas.peer_review_analysis import Analysis
-from ..results import Value
 from ..statistics.regression import Estimate, count
+from ..value import Value
 from .scores import DOSES, NO_INFLUENCE, Scores, average, regress_on_dose
 
 LICENCES = """SELECT status, dose, count(*) AS licences,

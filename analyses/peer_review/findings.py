@@ -3,8 +3,8 @@
 from typing import Literal
 
 from ...schemas.peer_review_analysis import Analysis
-from ..results import Value
 from ..statistics.regression import Estimate
+from ..value import Value
 from .institution import Institution, institution
 from .models import Models, compare_models
 from .primary import contrasts

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...schemas.peer_review_analysis import Analysis, Corpus
-from ..results import Value
-from ..statistics.regression import Estimate, Floats
+from ..statistics.arrays import Floats
+from ..statistics.regression import Estimate
+from ..value import Value
 from .corpus import as_scores, correlated, qualities
 from .scores import DEFAULT, HIGH, LOW, Scores
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ..statistics.regression import Codes, Floats
+from ..statistics.arrays import Codes, Floats
 from .scores import Ratings, Scores, pool
 
 SCORES = """SELECT seq, reviewer, paper, dose, dimension, score, context_n, context_mean, context_sd

@@ -17,18 +17,15 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import fdtri  # pyright: ignore[reportUnknownVariableType]
 
+from ...ledger.sandbox.reviewer import rational_pull
 from ...schemas.peer_review_analysis import Analysis
-from ..results import Value
-from ..statistics.regression import Estimate, Fit, Floats, count, t_quantile, two_sided_p
+from ..statistics.arrays import Floats
+from ..statistics.regression import Estimate, Fit, count, t_quantile, two_sided_p
+from ..value import Value
 from .scores import DEFAULT, HIGH, LOW, NO_INFLUENCE, Scores, average, too_thin
 from .secondary import Secondary
 
 Bounds = tuple[float, float]
-
-
-def rational_pull(n: Any, r: Any) -> Any:
-    """The registered lambda_B(n) = n tau^2 / (sigma^2 + n tau^2), of numbers or of arrays."""
-    return n * r**2 / (1 + n * r**2)
 
 
 # The pull at context size n, given r and a strength b.

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...schemas.peer_review_analysis import Analysis
-from ..results import Value
-from ..statistics.regression import Estimate, Floats, count, group_mean, t_quantile
+from ..statistics.arrays import Floats
+from ..statistics.regression import Estimate, count, group_mean, t_quantile
+from ..value import Value
 from .scores import Scores, regress_on_dose
 
 

@@ -11,8 +11,8 @@ from ..statistics.regression import (
     Correction,
     Estimate,
     Fit,
+    Flags,
     Floats,
-    Mask,
     count,
     group_mean,
     mean,
@@ -46,7 +46,7 @@ class Scores:
     pooled_sd: Floats
     """The pooled within-context sd of the row's dimension."""
 
-    def where(self, rows: Mask | Codes) -> "Scores":
+    def where(self, rows: Flags | Codes) -> "Scores":
         return Scores(*(column[rows] for column in vars(self).values()))
 
     def randomised(self) -> "Scores":
@@ -83,7 +83,7 @@ class Ratings:
 
     review: Codes
     """The review with which the rating was submitted, coded as in `Scores`."""
-    top: Mask
+    top: Flags
     """The rated review is in the top slice. False if it has no rank."""
     correctness: Floats
     """NaN if not given."""

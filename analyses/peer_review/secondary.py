@@ -7,8 +7,9 @@ artefact of Y. Each is regressed on dose like Y, with the degrees of freedom cou
 import numpy as np
 
 from ...schemas.peer_review_analysis import Analysis
-from ..results import Value
-from ..statistics.regression import Estimate, Fit, Floats, group_mean
+from ..statistics.arrays import Floats
+from ..statistics.regression import Estimate, Fit, group_mean
+from ..value import Value
 from .scores import DEFAULT, DOSES, HIGH, LOW, Ratings, Scores, regress_on_dose
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from ...ledger.cli import FILE, json_option, notice, show
+from ...ledger.cli import FILE, json_option
+from ...ledger.terminal import notice, show
 
 
 @click.command()
@@ -24,7 +25,8 @@ from ...ledger.cli import FILE, json_option, notice, show
     "effects",
     type=float,
     multiple=True,
-    help="The effect to plant. For peer review, the rise in pull from 0.2 at dose 5 (default 0.3).",
+    help="The effect to plant. Contagion: the difference of the AUCs (default 0.1 and 0.2). "
+    "Peer review: the rise in pull from 0.2 at dose 5 (default 0.3).",
 )
 @click.option(
     "--scenario",

@@ -11,9 +11,11 @@ from ...ledger.sandbox.respondent import DIFFICULTY_CONCENTRATION, MISTAKE_SHARE
 from ...schemas.contagion import ContagionPlan
 from ...schemas.errors import InputError
 from ..contagion.analysis import verdict
-from ..results import Result, Section, Table, Value
-from ..statistics.bootstrap import Flags, Floats, bootstrap, estimate
+from ..results import Result, Section, Table
+from ..statistics.arrays import Flags, Floats
+from ..statistics.bootstrap import bootstrap, estimate
 from ..statistics.ranks import auc
+from ..value import Value
 
 _POOL = 20_000
 _MOST_RESAMPLES = 1000

@@ -12,8 +12,9 @@ from ...schemas.peer_review import PeerReviewPlan
 from ..peer_review.findings import Findings, find
 from ..peer_review.models import FORMS
 from ..peer_review.scores import DOSES, HIGH, LOW
-from ..results import Result, Section, Table, Value
+from ..results import Result, Section, Table
 from ..statistics.regression import Estimate
+from ..value import Value
 from .reviews import Truth, simulate
 
 BASE_PULL = 0.2

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...ledger.sandbox.reviewer import rational_pull
 from ...schemas.peer_review import DIMENSIONS, PeerReviewPlan
 from ..peer_review.corpus import as_scores, correlated, qualities
-from ..peer_review.models import rational_pull
 from ..peer_review.scores import DEFAULT, DOSES, HIGH, LOW, Ratings, Scores, pool
-from ..statistics.regression import Codes, Floats, Mask
+from ..statistics.arrays import Codes, Flags, Floats
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _rows(reviewer: Codes, dose: Codes, score: Floats, mean: Floats, sd: Floats)
     )
 
 
-def _ratings(rng: np.random.Generator, dose: Codes, shown: Mask, top: Mask, truth: Truth) -> Ratings:
+def _ratings(rng: np.random.Generator, dose: Codes, shown: Flags, top: Flags, truth: Truth) -> Ratings:
     """The top slice is rated a point higher than the rest, whatever the dose."""
     review, slot = np.nonzero(shown)
     sd = 0.9 * np.where(dose[review] == HIGH, truth.rating_sd_ratio, 1)

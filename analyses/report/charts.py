@@ -8,10 +8,9 @@ from typing import NamedTuple
 from matplotlib.figure import Figure as Drawing
 from matplotlib.patches import Rectangle
 
-from ...ledger.terminal import printable
+from ...ledger.terminal import clip, printable
 from ..display import number
 from .drawing import BLUE, GREY, INK, NARROW, PALE, RULE, canvas, drawing_of, sheet
-from .markup import clip
 
 _LINE = 0.17
 """Inches from one line of text to the next."""

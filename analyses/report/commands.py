@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from ...ledger.cli import FILE, ledger_argument, notice, study_option
+from ...ledger.cli import FILE, ledger_argument, study_option
+from ...ledger.terminal import notice
 
 
 @click.command()

@@ -53,10 +53,10 @@ def style() -> Generator[None]:
         yield
 
 
-def canvas(width: float = NARROW, height: float = 3.2, *, left: float = 0.65, bottom: float = 0.55) -> Axes:
+def canvas(height: float = 3.2, *, left: float = 0.65, bottom: float = 0.55) -> Axes:
     """The axes of a new drawing. Margins are in inches: automatic layout would draw everything twice."""
-    drawing = Drawing((width, height))
-    right, top = 0.12, _STRIP + 0.08
+    drawing = Drawing((NARROW, height))
+    width, right, top = NARROW, 0.12, _STRIP + 0.08
     return drawing.add_axes(
         (left / width, bottom / height, 1 - (left + right) / width, 1 - (bottom + top) / height)
     )

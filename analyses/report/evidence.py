@@ -1,5 +1,6 @@
 """The raw events behind each deviation, as many as a page has room for."""
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from ...ledger.log.reader import without_end
 from ..auditor.findings import Deviation
 
 DEVIATIONS = 100
@@ -54,7 +56,7 @@ def _read(ledger: Path, db: DuckDBPyConnection, seqs: list[int], limit: int) -> 
     with ledger.open("rb") as file:
         for seq, ended in enumerate(islice(file, max(labels, default=0)), 1):
             if seq in labels:
-                line = ended.rstrip(b"\r\n")
+                line = without_end(ended).removeprefix(BOM_UTF8)
                 text = line[:limit].decode(errors="replace")
                 found[seq] = RawEvent(seq, *labels[seq], text, max(0, len(line) - limit))
     return found

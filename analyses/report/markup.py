@@ -10,7 +10,7 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
-from ...ledger.terminal import printable
+from ...ledger.terminal import clip, printable
 from ..display import Column, columns
 from ..results import Figure, Result, Table
 
@@ -41,10 +41,6 @@ def notebook_figure(figure: Figure) -> str:
 def script_data(data: Any) -> Markup:
     """JSON that nothing in it can break out of: inside a script element, only `<` has a meaning."""
     return Markup(orjson.dumps(data).decode().replace("<", "\\u003c"))
-
-
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[:limit] + "…"
 
 
 def _inline_svg(figure: Figure) -> Markup:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from ...ledger.log.reader import StrPath
 from ...ledger.run.study import explain
 from ...schemas.errors import InputError
-from ..analysis import File, examine
+from ..analysis import examine
 from ..auditor.findings import Audit
 from ..results import Figure, Result
 from . import drawing, evidence, markup, record
@@ -18,7 +19,7 @@ from .files import Files
 
 
 def write_report(
-    ledger: File, out: File, *, study: File | None = None, files: File | None = None
+    ledger: StrPath, out: StrPath, *, study: StrPath | None = None, files: StrPath | None = None
 ) -> tuple[Audit, Result | None]:
     """Write the page to `out`, and its figures and tables to the folder `files`.
 
@@ -80,7 +81,7 @@ def _opening(audit: Audit) -> list[str]:
     return text.split("\n")
 
 
-def _figures(result: Result, study: File | None) -> list[Figure]:
+def _figures(result: Result, study: StrPath | None) -> list[Figure]:
     try:
         figures = list(result.figures())
         for figure in figures if study else ():

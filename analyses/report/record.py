@@ -5,8 +5,9 @@ import json
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from ...ledger.terminal import counted
 from ...replay.frames import frame
-from ..auditor.findings import Audit, counted
+from ..auditor.findings import Audit
 from ..results import Figure, Section, Table
 from .charts import Step, flow
 
@@ -14,7 +15,7 @@ _UNITS = "SELECT status, cause, count(*) AS units FROM units GROUP BY ALL ORDER 
 _IMPORTED = "SELECT type, count(*) AS events FROM events WHERE type LIKE '%.imported' GROUP BY ALL"
 _CALLS = """SELECT requested_model AS model, outcome, count(*) AS attempts,
     sum(input_tokens)::BIGINT AS input_tokens, sum(output_tokens)::BIGINT AS output_tokens,
-    sum(cache_write_tokens + cache_read_tokens)::BIGINT AS cache_tokens,
+    sum(list_sum([cache_write_tokens, cache_read_tokens]))::BIGINT AS cache_tokens,
     round(sum(cost_usd), 6) AS cost_usd, round(median(latency_ms))::BIGINT AS median_ms
 FROM model_calls GROUP BY ALL ORDER BY model, attempts DESC, outcome"""
 _SPEND = "SELECT count(*), coalesce(sum(cost_usd), 0), count(*) - count(cost_usd) FROM model_calls"

@@ -9,12 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.intp]
-Flags = NDArray[np.bool_]
+from .arrays import Flags, Floats, Integers
 
 # A block's arrays hold about this many numbers each: few enough to stay in the processor's cache.
 _BLOCK_NUMBERS = 2**17

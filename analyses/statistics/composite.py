@@ -6,7 +6,7 @@ from math import isqrt, sqrt
 
 import numpy as np
 
-from .bootstrap import Floats
+from .arrays import Floats
 
 _PRECISION = 10**30
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .bootstrap import Flags, Floats, Integers, Statistic, counter, ratio
+from .arrays import Flags, Floats, Integers
+from .bootstrap import Statistic, counter, ratio
 
 
 def auc(score: Floats, outcome: Flags, cluster: Integers, clusters: int) -> Statistic:

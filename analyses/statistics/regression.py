@@ -11,17 +11,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.sandwich_covariance import cov_cluster
 
-from ..results import Value
+from ..value import Value
+from .arrays import Codes, Flags, Floats
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.int64]
-"""Labels, as small integers that are not negative."""
-Mask = NDArray[np.bool_]
 Correction = Literal["rows", "clusters"]
 
 _NOISE = 1e-9
@@ -118,7 +114,7 @@ def mean(values: Floats, clusters: Codes) -> Fit:
 
 def regress(
     outcomes: Sequence[Floats],
-    terms: Sequence[Floats | Mask],
+    terms: Sequence[Floats | Flags],
     *,
     clusters: Codes,
     effects: Sequence[Codes] = (),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import orjson
 
-from .wire import Received, Silence, as_text, body_of, outcome_fields, without_keys
+from .wire import LONG_KEY, Received, Silence, as_text, body_of, outcome_fields, without_keys
 
 if TYPE_CHECKING:
     from ...schemas.plan import Model
@@ -35,8 +35,8 @@ def model_outcome(
 ) -> tuple[str, dict[str, Any]]:
     """The type and data of an attempt's outcome, less the attempt's number."""
     received = result if isinstance(result, Received) else None
-    # A short dummy key can be an ordinary word, which must stay in a reply that was paid for.
-    echoes = [key for key in keys if len(key) >= 20 or not (received and received.status == 200)]
+    # An ordinary word must stay in a reply that was paid for.
+    echoes = [key for key in keys if len(key) >= LONG_KEY or not (received and received.status == 200)]
     fields = outcome_fields(received, latency_ms, echoes)
     type, reading = read_outcome(fields, price)
     if isinstance(result, Silence):

@@ -4,18 +4,25 @@ import json
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
 from ...schemas.errors import InputError
-from ..log.format import MAX_EVENT_BYTES, check_exact, read_exact
+from ..log.format import MAX_EVENT_BYTES
+from ..log.values import check_exact, read_exact
 
 SANDBOX_HEADER = "x-studyledger-sandbox"
 STEP_HEADER = "x-studyledger-step"
 KEPT_HEADERS = ("content-type", "request-id", "x-request-id", "retry-after")
 MAX_BODY_BYTES = MAX_EVENT_BYTES * 5 // 8  # Its base64 still fits an event.
+REMOVED = "[key removed]"
+LONG_KEY = 20
+"""A key with fewer characters can be a dummy that is also an ordinary word."""
+
+_UNSENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +40,12 @@ class Silence:
 
     error: str
     sent: bool = True
+
+
+def silence_of(error: BaseException) -> Silence:
+    """An error of httpx or of the SDK's httpx2, which give their classes the same names."""
+    name = type(error).__name__
+    return Silence(f"{name}: {error}".removesuffix(": "), sent=name not in _UNSENT)
 
 
 def http_outcome(
@@ -65,14 +78,16 @@ def keep_exactly(body: bytes | None) -> dict[str, Any]:
     """The body as `response` if it is an object that JSON holds exactly, or else as `response_base64`."""
     if body is None:
         return {"response": None, "response_base64": None}
-    try:
-        value = read_exact(body[:MAX_BODY_BYTES])
-        check_exact(value, depth=1)
-    except (ValueError, InputError):
-        value = None
-    if isinstance(value, dict):
-        return {"response": value, "response_base64": None}
+    with suppress(ValueError, InputError):
+        if isinstance(value := read_field(body[:MAX_BODY_BYTES]), dict):
+            return {"response": value, "response_base64": None}
     return {"response": None, "response_base64": b64encode(body[:MAX_BODY_BYTES]).decode()}
+
+
+def read_field(body: bytes) -> Any:
+    """Parse JSON for a field of an event. Raises ValueError or InputError unless that holds it exactly."""
+    check_exact(value := read_exact(body), depth=1)
+    return value
 
 
 def body_of(outcome: Mapping[str, Any]) -> Any:
@@ -100,7 +115,7 @@ def _redacted(text: str, keys: Iterable[str]) -> str:
     """A key of under 8 characters is a dummy. Others are found however JSON spells their punctuation."""
     for key in keys:
         if len(key) >= 8:
-            text = _spellings(key).sub("[key removed]", text)
+            text = _spellings(key).sub(REMOVED, text)
     return text
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from ..cli import FILE, ledger_argument, notice, show
+from ..cli import FILE, ledger_argument
+from ..terminal import notice, show
 
 _key_option = click.option("--key", type=FILE, help="The private key to sign with, from keygen.")
 _public_key_option = click.option(
@@ -79,7 +80,7 @@ def prove(
       studyledger prove study.jsonl 2 --checkpoint finished.note > plan.proof
       studyledger prove --check plan.proof --public-key lab.pub
     """
-    from ..log.describe import describe
+    from ..describe import describe
     from .proofs import check_proof, prove
 
     if ledger and seq is not None and not proof and not public_keys:

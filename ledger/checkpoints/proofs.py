@@ -7,8 +7,9 @@ from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from ...schemas.errors import CheckFailed, InputError
-from ..log.format import MAX_EVENT_BYTES, Event, is_intact, parse, read_exact
+from ..log.format import MAX_EVENT_BYTES, Event, is_intact, parse
 from ..log.reader import StrPath, parse_in, read_lines
+from ..log.values import read_exact
 from ..log.verify import verify
 from .heads import Head, check_against, checkpoint_of, leaves
 from .keys import read_signer, read_text, read_verifier

@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from ..checkpoints.commands import checkpoint_options
-from ..cli import FILE, json_option, ledger_argument, notice, show
+from ..cli import FILE, json_option, ledger_argument
+from ..terminal import counted, notice, show
 
 
 @click.command()
@@ -30,7 +31,7 @@ def append(ledger: Path, type: str, key: str | None) -> None:
         notice("Type one JSON object a line, and end with Ctrl-D.")
     count, last = feed(ledger, type, key, sys.stdin.fileno())
     if last:
-        show(f"appended {count:,} event{'s' * (count != 1)}; the last is {last.seq} with hash {last.hash}")
+        show(f"appended {counted(count, 'event')}; the last is {last.seq} with hash {last.hash}")
     else:
         notice("Standard input held no object, so nothing was appended.")
 
@@ -81,7 +82,7 @@ def tail(ledger: Path, follow: bool, count: int, types: tuple[str, ...], as_json
     Example:
       studyledger tail study.jsonl -f --type 'model.*'
     """
-    from .describe import describe, stands_out
+    from ..describe import describe, stands_out
     from .tail import tail
 
     terminal = sys.stdout.isatty()

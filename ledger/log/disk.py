@@ -78,6 +78,14 @@ def publish(path: Path, chunks: Iterable[bytes], *, mode: int = 0o666) -> None:
     sync_name(path)
 
 
+def create(path: Path, chunks: Iterable[bytes]) -> None:
+    """publish(), for a name that the user chose."""
+    try:
+        publish(path, chunks)
+    except FileExistsError:
+        raise InputError(f"{path} exists already. Choose another name, or remove it.") from None
+
+
 def _require_vacant(path: Path) -> None:
     with suppress(FileNotFoundError):
         found = os.lstat(path)

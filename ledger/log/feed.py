@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from ...schemas.errors import InputError
-from .format import MAX_EVENT_BYTES, TOO_LONG, encode, read_exact
+from .format import MAX_EVENT_BYTES, TOO_LONG, encode
 from .reader import StrPath
+from .values import read_exact
 from .writer import Ledger, Receipt
 
 PAUSE_SECONDS = 0.1

@@ -20,9 +20,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from ...schemas.errors import CheckFailed, InputError
-from .values import MAX_DEPTH, check_exact, read_exact, write_exact
-
-__all__ = ["MAX_DEPTH", "check_exact", "read_exact"]
+from .values import write_exact
 
 FORMAT = 1
 MAX_EVENT_BYTES = 64 * 2**20

@@ -11,8 +11,6 @@ from ...schemas.errors import InputError
 from .format import BLANK, LINE_LIMIT, START, BrokenLedger, Event, Position, is_intact, parse
 from .scan import BUFFER_BYTES
 
-__all__ = ["START", "Position", "parse"]
-
 StrPath = str | os.PathLike[str]
 
 

@@ -7,12 +7,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from ..terminal import counted
 from . import disk
 from . import scan as scanner
 from .format import BLANK, LINE_LIMIT, MAX_EVENT_BYTES, START, BrokenLedger, Position, flaw, link, stated_hash
 from .reader import StrPath, open_ledger, seek_line, without_end
-
-__all__ = ["START", "BrokenLedger", "Position", "Verification", "verify"]
 
 BYTES_PER_WORKER = 2**24
 MAX_WORKERS = 12  # about 12 MB each
@@ -34,7 +33,7 @@ class Verification(NamedTuple):
     @property
     def message(self) -> str:
         if self.ok:
-            return f"{self.path}: ok, {self.events:,} event{'s' * (self.events != 1)}, head {self.head}"
+            return f"{self.path}: ok, {counted(self.events, 'event')}, head {self.head}"
         text = f"{self.path}: line {self.first_bad_line} is bad: {self.problem}."
         if self.torn_bytes:
             return f"{text} The next append or run saves those bytes beside the ledger and goes on."

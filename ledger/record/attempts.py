@@ -13,14 +13,23 @@ from typing import Any, cast
 
 from ...schemas.errors import InputError, StudyLedgerError
 from ..calls.model import model_outcome, model_requested
-from ..calls.wire import MAX_BODY_BYTES, Received, Silence, http_outcome, plain_address, without_keys
-from ..log.format import check_exact, read_exact
+from ..calls.wire import (
+    LONG_KEY,
+    MAX_BODY_BYTES,
+    REMOVED,
+    Received,
+    Silence,
+    http_outcome,
+    plain_address,
+    read_field,
+    silence_of,
+    without_keys,
+)
 from ..log.reader import open_ledger
 from ..log.writer import Ledger
-from .redact import REMOVED, clean_body, clean_query, keys_in_headers
+from .redact import clean_body, clean_query, keys_in_headers
 from .streams import assemble
 
-_UNSENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")
 _unfinished: dict["Attempt", None] = {}
 _this_thread = threading.local()
 
@@ -75,7 +84,7 @@ class Attempt:
         (query, in_query), (body, in_body) = clean_query(query), clean_body(body, message=to_model)
         self._keys |= in_query | in_body
         for key in self._keys:
-            if len(key) >= 20:  # A shorter one may be a dummy that is also a word of the prompt.
+            if len(key) >= LONG_KEY:
                 body = body.replace(key.encode(), REMOVED.encode())
         sent = _as_json(body, request.headers.get("content-type", ""))
         if to_model and isinstance(sent, dict):
@@ -110,16 +119,15 @@ class Attempt:
             self._log(*http_outcome(result, latency_ms, self._keys))
 
     def _result(self, ending: str | BaseException, content: bytes | None) -> Received | Silence:
-        name = type(ending).__name__
-        why = ending if isinstance(ending, str) else f"{name}: {ending}".removesuffix(": ")
+        silence = Silence(ending) if isinstance(ending, str) else silence_of(ending)
         if self._head is None:
-            return Silence(why, sent=name not in _UNSENT)
+            return silence
         kind, status, headers = self._head
         body = _decompressed(kind, headers, bytes(self._raw)) if content is None else content
         if self._to_model and headers.get("content-type", "").startswith("text/event-stream"):
-            return Received(status, headers, assemble(body, why))
+            return Received(status, headers, assemble(body, silence.error))
         if status < 400 and not isinstance(ending, str):
-            return Silence(why)
+            return Silence(silence.error)
         return Received(status, headers, body if self._to_model else clean_body(body)[0])
 
     def _log(self, type: str, data: dict[str, Any]) -> None:
@@ -149,10 +157,9 @@ def _as_json(body: bytes, content_type: str) -> Any:
     if not body or "json" not in content_type:
         return None
     try:
-        check_exact(value := read_exact(body), depth=1)
+        return read_field(body)
     except (ValueError, InputError):
         return {"request_base64": b64encode(body).decode()}
-    return value
 
 
 def _append(ledger: Ledger, type: str, data: dict[str, Any], key: str) -> None:

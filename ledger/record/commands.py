@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from ..cli import ledger_argument, notice
+from ..cli import ledger_argument
+from ..terminal import counted, notice
 
 
 @click.command()
@@ -28,7 +29,7 @@ def record(ledger: Path, command: tuple[str, ...]) -> None:
     done = launch.record(ledger, command)
     if done.loaded:
         unfinished = f", {done.interrupted:,} of them interrupted" if done.interrupted else ""
-        notice(f"{ledger}: recorded {done.attempts:,} attempt{'s' * (done.attempts != 1)}{unfinished}.")
+        notice(f"{ledger}: recorded {counted(done.attempts, 'attempt')}{unfinished}.")
     else:
         notice(
             f"{ledger}: NOTHING WAS RECORDED, because no Python process of the command loaded the recorder."

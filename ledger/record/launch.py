@@ -11,8 +11,9 @@ from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 from ...schemas.errors import InputError
+from ..log.format import Position
 from ..log.reader import read_events
-from ..log.verify import Position, verify
+from ..log.verify import verify
 from ..log.writer import Ledger
 from .attempts import refuse_a_study
 from .process import LEDGER_VARIABLE, environment, key_prefix

@@ -4,9 +4,13 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote_plus
 
-REMOVED = "[key removed]"
+from ..calls.wire import REMOVED
 
-_SUSPECT_NAME = re.compile(r"(?<!idempotency-)key|token|secret|pass|auth|credential|cookie|sig|session", re.I)
+_SUSPECT_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|sig|session", re.IGNORECASE)
+_ORDINARY_WORD = re.compile(
+    r"idempotency-key|keyword|tokenizer|passage|author(?!i[sz])|design|assign|signal|significan|sigma",
+    re.IGNORECASE,
+)
 _PLAIN_VALUE = re.compile(r".{0,15}|.* .*", re.DOTALL)
 
 _FIELD = rb'("(?:%b)"\s*:\s*")((?:[^"\\]|\\.)++)'
@@ -19,9 +23,13 @@ _IN_ANY_BODY = re.compile(
 )
 
 
+def _is_suspect(name: str) -> bool:
+    return bool(_SUSPECT_NAME.search(_ORDINARY_WORD.sub(" ", name)))
+
+
 def keys_in_headers(headers: Iterable[tuple[str, str]]) -> set[str]:
     """The last word of each header that may hold a credential, as of `Bearer <key>`."""
-    return {word for name, value in headers if _SUSPECT_NAME.search(name) for word in value.split()[-1:]}
+    return {word for name, value in headers if _is_suspect(name) for word in value.split()[-1:]}
 
 
 def clean_query(query: str) -> tuple[str, set[str]]:
@@ -30,7 +38,7 @@ def clean_query(query: str) -> tuple[str, set[str]]:
     keys: set[str] = set()
     for pair in query.split("&"):
         name, equals, value = pair.partition("=")
-        if suspect := bool(equals and _SUSPECT_NAME.search(unquote_plus(name))):
+        if suspect := bool(equals and _is_suspect(unquote_plus(name))):
             keys |= {value, unquote_plus(value)}
         if suspect or not _PLAIN_VALUE.fullmatch(unquote_plus(value if equals else name)):
             pair = f"{name}={REMOVED}" if equals else REMOVED

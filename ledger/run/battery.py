@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from ...schemas.catalog import first_mistake
 from ...schemas.errors import InputError
 from ...schemas.events import Question
-from ...schemas.plan import Battery
+from ...schemas.plan import Battery, Plan
+from ..log.disk import create
 from ..rows import read_json_lines
 
 
@@ -20,8 +21,7 @@ def fingerprint(questions: Sequence[Question]) -> str:
 
 
 def write_battery(path: Path, questions: Sequence[Question]) -> None:
-    with open(path, "xb") as file:
-        file.writelines(orjson.dumps(question.model_dump()) + b"\n" for question in questions)
+    create(path, (orjson.dumps(question.model_dump()) + b"\n" for question in questions))
 
 
 def read_battery(path: Path) -> list[Question]:
@@ -41,3 +41,12 @@ def battery_problem(battery: Battery, questions: Sequence[Question]) -> str | No
     if (found := fingerprint(questions)) != battery.sha256:
         return f"its fingerprint is {found}, and the plan pins {battery.sha256}"
     return None
+
+
+def checked_battery(plan: Plan, folder: Path) -> list[Question]:
+    if plan.battery is None:
+        return []
+    questions = read_battery(path := folder / plan.battery.file)
+    if problem := battery_problem(plan.battery, questions):
+        raise InputError(f"{path} is not the frozen battery: {problem}. Restore it, or freeze a new plan.")
+    return questions

@@ -11,8 +11,8 @@ import anthropic
 import httpx2
 
 from ...schemas.errors import InputError
-from ...schemas.plan import Operations
-from ..calls.wire import STEP_HEADER, Received, Silence, is_loopback, plain_address
+from ...schemas.plan import Operations, split_address
+from ..calls.wire import STEP_HEADER, Received, Silence, is_loopback, plain_address, silence_of
 from .http import HttpCall, Service
 
 SANDBOX_KEY = "dummy-key-for-the-sandbox"
@@ -31,8 +31,10 @@ def read_key(variable: str) -> str:
 
 def provider_address(operations: Operations) -> str:
     address = operations.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
-    if not address.startswith(("http://", "https://")):
-        raise InputError("ANTHROPIC_BASE_URL must start with http:// or https://.")
+    try:
+        split_address(address)
+    except ValueError as error:
+        raise InputError(f"ANTHROPIC_BASE_URL is not valid: {error}.") from None
     return address
 
 
@@ -80,10 +82,7 @@ class Clients:
         except anthropic.APIStatusError as error:
             return Received(error.status_code, error.response.headers, error.response.content)
         except anthropic.APIConnectionError as error:
-            cause = error.__cause__ or error
-            return Silence(
-                f"{type(cause).__name__}: {cause}", sent=not isinstance(cause, httpx2.ConnectError)
-            )
+            return silence_of(error.__cause__ or error)
 
     def service_address(self, service: Service) -> str:
         address = self._sandbox or service.base_url
@@ -113,8 +112,7 @@ class Clients:
                 self._web[address].request(call.method, url, json=call.body, headers=headers)
             )
         except httpx.HTTPError as error:
-            unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            return Silence(f"{type(error).__name__}: {error}", sent=not unsent)
+            return silence_of(error)
 
     async def _receive(self, sending: Awaitable[Any]) -> Received | Silence:
         try:

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from ...schemas.errors import RunStopped
-from ..cli import FILE, json_option, ledger_argument, notice, show, study_option
+from ..cli import FILE, json_option, ledger_argument, study_option
+from ..terminal import notice, show
 
 
 @click.command()
@@ -20,7 +21,7 @@ from ..cli import FILE, json_option, ledger_argument, notice, show, study_option
     "--limit", type=click.IntRange(0), help="Pause once the ledger holds this many questions or other units."
 )
 @click.option(
-    "--amend", metavar="REASON", help="Accept and log a change of caps, concurrency, retries or addresses."
+    "--amend", metavar="REASON", help="Accept and log a change of operational values or of the study file."
 )
 @click.option(
     "--register-only", is_flag=True, help="Stop after the registration, and print a checkpoint to deposit."
@@ -85,7 +86,7 @@ def stop(ledger: Path, reason: str) -> None:
 @click.command()
 @ledger_argument
 @json_option
-@click.option("--study", type=FILE, hidden=True, expose_value=False)
+@click.option("--study", type=FILE, hidden=True, expose_value=False)  # accepted, as by the other commands
 def status(ledger: Path, as_json: bool) -> None:
     """Show progress, spend and incidents, also during a run.
 

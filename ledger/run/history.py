@@ -7,8 +7,8 @@ import orjson
 
 from ...schemas.catalog import EVENTS, misfit
 from ...schemas.errors import CheckFailed
-from ..log.format import Event
-from ..log.reader import START, Position, line_at, parse_in, read_lines
+from ..log.format import START, Event, Position
+from ..log.reader import line_at, parse_in, read_lines
 from ..log.verify import verify
 from .state import HTTP_OUTCOMES, MODEL_OUTCOMES, UNIT_EVENTS, State
 

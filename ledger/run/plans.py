@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from ...schemas.errors import InputError
 from ...schemas.plan import Plan
+from ..log.disk import create
 from ..log.values import write_exact
 from .study import Study, StudyFile, find_study
 
@@ -100,11 +101,7 @@ def _keys(annotation: Any, prefix: str = "") -> Iterator[str]:
 def write_plan(path: Path, plan: Plan, heading: str) -> None:
     """Write every value under its description. An existing file is never overwritten."""
     text = "\n".join([*_comment(heading), *_table(plan, "")]) + "\n"
-    try:
-        with open(path, "x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise InputError(f"{path} exists already. Choose another name, or remove it.") from None
+    create(path, [text.encode()])
 
 
 def _table(section: BaseModel, prefix: str) -> list[str]:

@@ -1,6 +1,5 @@
 """Registering a plan, and holding every later run to it."""
 
-import math
 import secrets
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -10,9 +9,8 @@ from typing import Any
 from ...schemas.errors import InputError
 from ...schemas.events import Question
 from ...schemas.plan import Plan, Source
-from ..calls.model import dollars
 from ..log.writer import Ledger
-from .battery import battery_problem, read_battery
+from .caps import with_caps
 from .differences import Difference, differences
 from .history import read_history
 from .plans import read_plan
@@ -23,22 +21,6 @@ Entry = tuple[str, dict[str, Any]]
 """The type and data of an event to append."""
 
 
-def worst_case_usd(plan: Plan) -> float:
-    """The planned calls, each with the longest prompt and reply, at the dearest model's price."""
-    size = plan.size()
-    return size.calls * max(dollars(model, size.prompt_tokens, model.max_tokens) for model in plan.models())
-
-
-def with_caps(plan: Plan, state: State) -> Plan:
-    """Fill in unset caps: as they stand in the ledger, or else with half as much again as is planned."""
-    caps = state.plan.get("operations") or {
-        "max_calls": math.ceil(1.5 * plan.size().calls),
-        "max_usd": math.ceil(150 * worst_case_usd(plan)) / 100,
-    }
-    unset = {name: caps[name] for name in ("max_calls", "max_usd") if getattr(plan.operations, name) is None}
-    return plan.model_copy(update={"operations": plan.operations.model_copy(update=unset)})
-
-
 def is_operational(plan: type[Plan], key: str) -> bool:
     return any(key == allowed or key.startswith(f"{allowed}.") for allowed in plan.operational)
 
@@ -46,15 +28,6 @@ def is_operational(plan: type[Plan], key: str) -> bool:
 def has_size(plan: Plan, planned: dict[str, Any]) -> bool:
     size = plan.size()
     return (size.unit, size.units, size.calls) == (planned["unit"], planned["units"], planned["calls"])
-
-
-def checked_battery(plan: Plan, folder: Path) -> list[Question]:
-    if plan.battery is None:
-        return []
-    questions = read_battery(path := folder / plan.battery.file)
-    if problem := battery_problem(plan.battery, questions):
-        raise InputError(f"{path} is not the frozen battery: {problem}. Restore it, or freeze a new plan.")
-    return questions
 
 
 def registration(

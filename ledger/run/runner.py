@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +9,19 @@ from ...schemas.errors import CheckFailed, InputError, RunStopped
 from ...schemas.events import Question
 from ...schemas.plan import Plan
 from ..garbage import collecting_rarely
-from ..log.reader import last_event
+from ..log.reader import StrPath, last_event
 from ..log.writer import Ledger, Receipt
 from ..sandbox.server import serve
+from .battery import checked_battery
+from .caps import with_caps, worst_case_usd
 from .history import History, read_history
 from .lock import sole_runner
 from .plans import check_plan, read_plan
 from .reexecution import reexecute
 from .registration import (
     changes_on_resume,
-    checked_battery,
     frozen_battery,
     registration,
-    with_caps,
-    worst_case_usd,
 )
 from .state import State
 from .study import Study, StudyFile, explain, find_study, load_study_file
@@ -41,10 +39,10 @@ _NEXT_STEP = {
 
 @collecting_rarely()
 def run_study(
-    ledger: str | PathLike[str],
-    plan: str | PathLike[str] | Plan | None = None,
+    ledger: StrPath,
+    plan: StrPath | Plan | None = None,
     *,
-    study: str | PathLike[str] | None = None,
+    study: StrPath | None = None,
     sandbox: bool = False,
     limit: int | None = None,
     amend: str | None = None,
@@ -104,7 +102,7 @@ def run_study(
         return _head(path)
 
 
-def stop_study(ledger: str | PathLike[str], reason: str) -> Receipt:
+def stop_study(ledger: StrPath, reason: str) -> Receipt:
     """End a study early and for good, on the record."""
     path = Path(ledger)
     if not reason.strip():
@@ -125,7 +123,7 @@ def stop_study(ledger: str | PathLike[str], reason: str) -> Receipt:
 
 
 def _choose_plan(
-    path: Path, given: str | PathLike[str] | Plan | None, file: StudyFile | None, state: State
+    path: Path, given: StrPath | Plan | None, file: StudyFile | None, state: State
 ) -> tuple[Study, Plan, Path]:
     """The study, its plan with caps filled in, and the folder that the plan's files are relative to."""
     if state.stage == "imported" or (state.stage == "unregistered" and state.spend.calls):
@@ -205,7 +203,8 @@ def _execute(
 ) -> None:
     from .clients import Clients
     from .live import LiveRun
-    from .supervise import Progress, supervise
+    from .progress import Progress
+    from .supervise import supervise
 
     with ExitStack() as stack:
         address = stack.enter_context(serve(*study.sandbox(plan, questions))) if sandbox else None

@@ -12,7 +12,7 @@ MODEL_OUTCOMES = ("model.responded", "model.blocked", "model.failed", "model.int
 HTTP_OUTCOMES = ("http.responded", "http.failed", "http.interrupted")
 OTHER_WORLD = "a ledger is simulated or real for life, and this reply would mix the two"
 # Not model.failed: a sandbox that answers a real run by mistake is turned away, and leaves the ledger real.
-_MARKS_THE_LEDGER = (
+MARKS_THE_LEDGER = (
     "study.registered",
     "model.responded",
     "model.blocked",
@@ -20,6 +20,10 @@ _MARKS_THE_LEDGER = (
     "review.imported",
 )
 UNIT_EVENTS = ("unit.started", "unit.finished", "unit.dropped")
+
+
+def marks_as_simulated(type: str, data: Mapping[str, Any]) -> bool:
+    return data.get("simulated") is True and type in MARKS_THE_LEDGER
 
 
 @dataclass
@@ -87,7 +91,7 @@ class State:
 
     def apply(self, type: str, key: str | None, data: Mapping[str, Any]) -> None:
         self.counts[type] += 1
-        if data.get("simulated") is True and type in _MARKS_THE_LEDGER:
+        if marks_as_simulated(type, data):
             self.simulated = True
         if type == "model.requested":
             self._request(key, data)
@@ -139,7 +143,7 @@ def amended(plan: dict[str, Any], changes: Iterable[Mapping[str, Any]]) -> dict[
     for change in changes:
         *tables, name = change["key"].split(".")
         table = reduce(getitem, tables, plan)
-        if table[name] != change["old"]:
+        if name in table and table[name] != change["old"]:  # An older plan lacks a newer field.
             raise ValueError(f"{change['key']} was not {change['old']}")
         table[name] = change["new"]
     return plan

@@ -2,10 +2,10 @@
 
 import shlex
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ..log.reader import StrPath
 from .history import read_history
 from .lock import is_running
 from .state import State
@@ -68,7 +68,7 @@ class Status:
         return "\n".join(["SIMULATED: the data come from the sandbox."] * self.simulated + lines)
 
 
-def status(ledger: str | PathLike[str]) -> Status:
+def status(ledger: StrPath) -> Status:
     path = Path(ledger)
     history = read_history(path)
     state, spend, counts = history.state, history.state.spend, history.state.counts

@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from codecs import BOM_UTF8
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -57,7 +58,7 @@ class StudyFile:
 
 def load_study_file(path: Path) -> StudyFile:
     """Execute a file that the user named. Its fingerprint ignores a BOM and the kind of line end."""
-    source = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    source = Path(path).read_bytes().removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
     fingerprint = sha256(source).hexdigest()
     module = ModuleType(f"studyledger_study_{fingerprint}")
     module.__file__ = str(path)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from ..cli import FILE, notice, show, study_option
+from ..cli import FILE, study_option
+from ..terminal import notice, show
 
 
 @click.command()
@@ -27,8 +28,8 @@ def sandbox(plan: Path | None, study: Path | None, port: int) -> None:
     from contextlib import suppress
     from threading import Event
 
+    from ..run.battery import checked_battery
     from ..run.plans import check_plan, read_plan
-    from ..run.registration import checked_battery
     from ..run.study import find_study, load_study_file
     from .server import serve
 

@@ -16,9 +16,11 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ...schemas.catalog import first_mistake
 from ...schemas.contagion import bare_id
 from ...schemas.events import Question
 from ...schemas.plan import Sandbox
+from ..calls.wire import STEP_HEADER
 from .respondent import Respondent
 from .server import Request, Response
 
@@ -84,14 +86,13 @@ class StandIn:
         try:
             call = _Call.model_validate_json(request.body)
         except ValidationError as error:
-            first = error.errors()[0]
-            return _error(request_id, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}")
+            return _error(request_id, first_mistake(error))
         version = request.headers.get("anthropic-version")
         if not version:
             return _error(request_id, "anthropic-version: header is required")
         if call.temperature is not None and version >= _FIRST_VERSION_WITHOUT_TEMPERATURE:
             return _error(request_id, f"temperature: not supported with anthropic-version {version}")
-        return self._respond(call, unquote(request.headers.get("x-studyledger-step", "")), request_id)
+        return self._respond(call, unquote(request.headers.get(STEP_HEADER, "")), request_id)
 
     def _respond(self, call: _Call, step: str, request_id: str) -> Response:
         prompt = call.prompt()

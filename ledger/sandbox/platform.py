@@ -8,6 +8,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from itertools import count
 from random import Random
 from typing import Any, cast
 from urllib.parse import parse_qsl, unquote
@@ -16,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ...schemas.peer_review import DIMENSIONS, PeerReviewPlan, Rating, Scores
 from ...schemas.platform import PLACEHOLDER
-from ..log.format import read_exact
+from ..log.values import read_exact
 from ..studies.peer_review.wire import MISSING, get, nest, spell
 from .reviewer import judge, on_scale
 from .server import Request, Response
@@ -40,6 +41,7 @@ class Platform:
         self._limited = set[str]()
         self._licences: dict[str, Response] = {}
         self._reviews: dict[str, str] = {}
+        self._unnamed = count()
         wire = plan.platform
         self._routes: list[tuple[str, str, Callable[[Names, Any], Response]]] = [
             ("POST", wire.request.path, self._assign),
@@ -76,11 +78,10 @@ class Platform:
         size = get(body, fields.context_size)
         if type(size) is not int or size not in _SIZES:
             return _error(422, "context_size_out_of_range")
-        reference = str(_named(names, "reference", body, fields.reference) or len(self._licences))
+        reference = str(_named(names, "reference", body, fields.reference) or next(self._unnamed))
         if reference in self._licences:
             return _error(409, "reference_in_use")
         if self._happens(settings.failure_rate, "failure", reference):
-            self._licences[reference] = self._never_received()
             return _error(500, "simulated_failure")
         if self._happens(settings.conflict_rate, "conflict", reference):
             self._licences[reference] = _error(409, "no_paper_available")

@@ -30,12 +30,17 @@ def on_scale(judgement: float, top: int = 10) -> int:
     return min(max(round(judgement), 1), top)
 
 
+def rational_pull(n: Any, r: Any) -> Any:
+    """The registered lambda_B(n) = n tau^2 / (sigma^2 + n tau^2), of numbers or of arrays."""
+    return n * r**2 / (1 + n * r**2)
+
+
 def pull(settings: ReviewSandbox, shown: int) -> float:
     """How far the reviewer moves from its own judgement towards the mean of `shown` reviews."""
     if settings.behaviour == "independent" or not shown:
         return 0
     if settings.behaviour == "rational":
-        return 1 - 1 / (1 + shown * settings.noise_ratio**2)
+        return rational_pull(shown, settings.noise_ratio)
     return min(max(settings.pull_5 + (settings.pull_20 - settings.pull_5) * (shown - 5) / 15, 0), 1)
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from ...schemas.errors import InputError
-from ..cli import FILE, notice
+from ..cli import FILE
+from ..log.disk import create
+from ..terminal import notice
 from .contagion.commands import contagion
 from .peer_review.commands import peer_review
 
@@ -20,9 +21,7 @@ def study(file: Path) -> None:
     Example:
       studyledger init study my_study.py
     """
-    if file.exists():
-        raise InputError(f"{file} exists already. Choose another name, or remove it.")
-    file.write_bytes(Path(__file__).with_name("starter.txt").read_bytes())
+    create(file, [Path(__file__).with_name("starter.txt").read_bytes()])
     notice(
         f"Wrote {file}. Try it for free:\n"
         f"  studyledger run trial.jsonl --study {shlex.quote(str(file))} --sandbox"

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from ...ledger.cli import FILE, ledger_argument, show
+from ...ledger.cli import FILE, ledger_argument
+from ...ledger.terminal import show
 
 
 @click.command()

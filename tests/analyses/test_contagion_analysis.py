@@ -21,7 +21,7 @@ from studyledger.schemas.errors import InputError
 def study(folder, n, sandbox=True, **values):
     """Run the study on the demo's first n questions, and analyse it."""
     frozen = init_contagion(folder / "plan.toml", DEMO_QUESTIONS, n)
-    battery = {**frozen.plan.battery.model_dump(), "file": str(frozen.battery)}
+    battery = {"file": str(frozen.battery), "n": n, "sha256": frozen.sha256}
     if isinstance(sandbox, dict):
         values["sandbox"] = sandbox
     plan = ContagionPlan.model_validate({"battery": battery, **values})

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 from report_ledgers import SHOWN_MARKUP, Page, contagion, peer_review
-from runs import rewrite
+from runs import Provider, message, rewrite, small_plan
 from support import cli, events
 
 from studyledger.analyses.report.page import write_report
@@ -182,6 +182,13 @@ def test_recorded_calls_get_their_counts_and_spend(ledger, tmp_path):
     usd = sum(event["data"].get("cost_usd") or 0 for event in calls)
     assert audit.ok and result is None and "no plan is registered" in page.text
     assert f"{attempts} attempts at a model call" in page.text and f"${usd:.4f}" in page.text
+
+
+def test_cache_tokens_count_when_only_one_kind_is_reported(tmp_path, provide):
+    usage = {"input_tokens": 1, "output_tokens": 1, "cache_read_input_tokens": 1001}
+    provide(Provider(lambda step, n: message(usage=usage)))
+    run_study(path := tmp_path / "study.jsonl", small_plan(tmp_path, 1))
+    assert ">6,006</td>" in report(path)[2].html
 
 
 def test_a_study_with_no_analysis_says_why_it_has_no_verdict(tmp_path):

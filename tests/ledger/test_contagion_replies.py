@@ -5,7 +5,7 @@ import random
 import pytest
 from support import shared
 
-from studyledger.ledger.log.format import check_exact
+from studyledger.ledger.log.values import check_exact
 from studyledger.ledger.studies.contagion.claims import claim_key, normalise
 from studyledger.ledger.studies.contagion.replies import ABSTENTION, MAX_ANSWER_CHARACTERS, read_reply
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from review_support import scores
 
-from studyledger.ledger.log.format import check_exact
+from studyledger.ledger.log.values import check_exact
 from studyledger.ledger.studies.peer_review.prompt import read_review
 from studyledger.ledger.studies.peer_review.wire import Unreadable, read_licence
 from studyledger.schemas.peer_review import PeerReviewPlan

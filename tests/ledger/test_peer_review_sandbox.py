@@ -36,6 +36,11 @@ def test_the_dose_and_the_order_of_arrival_do_not_change_the_paper():
     assert licence(first, "r", 5).body["paper"] == licence(second, "r", 20).body["paper"]
 
 
+def test_a_request_that_took_no_effect_leaves_its_reference_free():
+    platform = Platform(plan(sandbox={"failure_rate": 1}))
+    assert [licence(platform, "r", 8).status for _ in range(2)] == [500, 500]
+
+
 def test_earlier_reviews_have_the_stated_spread_and_correlation():
     platform = Platform(plan())
     papers = [

@@ -36,6 +36,14 @@ def test_an_address_keeps_its_path(tmp_path, ledger, provide, monkeypatch, suffi
     assert {request.path for request in provider.requests} == {f"{prefix}/v1/messages"}
 
 
+@pytest.mark.parametrize("address", ["127.0.0.1:9", "http://", "http://127.0.0.1:abc", "http://[::1:99999"])
+def test_a_malformed_address_is_refused_before_anything_is_logged(tmp_path, ledger, monkeypatch, address):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", address)
+    with pytest.raises(InputError, match="ANTHROPIC_BASE_URL is not valid"):
+        run_study(ledger, small_plan(tmp_path))
+    assert not ledger.exists()
+
+
 def test_every_call_is_logged_as_sent_with_its_temperature_and_cost(tmp_path, ledger, provide):
     provider = provide(Provider())
     run_study(ledger, small_plan(tmp_path))

@@ -10,7 +10,7 @@ from logfaults import make, notes
 from support import STUDYLEDGER, cli, events
 
 from studyledger.ledger import Ledger, verify
-from studyledger.ledger.log.describe import describe
+from studyledger.ledger.describe import describe
 from studyledger.ledger.log.feed import feed
 from studyledger.ledger.log.format import BrokenLedger, Event
 from studyledger.ledger.log.recover import recover

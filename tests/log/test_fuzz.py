@@ -9,10 +9,10 @@ from contextlib import suppress
 from logfaults import LONG, FaultyDisk, make, rehash
 
 from studyledger.ledger import Ledger, verify
-from studyledger.ledger.log.describe import describe
-from studyledger.ledger.log.format import read_exact
+from studyledger.ledger.describe import describe
 from studyledger.ledger.log.reader import last_event, read_events
 from studyledger.ledger.log.tail import tail
+from studyledger.ledger.log.values import read_exact
 from studyledger.schemas import StudyLedgerError
 
 PIECES = [

@@ -11,9 +11,10 @@ from support import STUDYLEDGER, cli, events
 
 from studyledger.ledger import Ledger, verify
 from studyledger.ledger.log import disk
-from studyledger.ledger.log.format import BrokenLedger, read_exact
+from studyledger.ledger.log.format import BrokenLedger
 from studyledger.ledger.log.reader import last_event, line_at, read_events, read_lines
 from studyledger.ledger.log.tail import tail
+from studyledger.ledger.log.values import read_exact
 
 verifier = import_module("studyledger.ledger.log.verify")
 

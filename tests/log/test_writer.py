@@ -14,7 +14,8 @@ from support import events
 
 from studyledger.ledger import Ledger, verify
 from studyledger.ledger.log import disk, format, writer
-from studyledger.ledger.log.format import MAX_DEPTH, MAX_EVENT_BYTES, BrokenLedger, read_exact
+from studyledger.ledger.log.format import MAX_EVENT_BYTES, BrokenLedger
+from studyledger.ledger.log.values import MAX_DEPTH, read_exact
 from studyledger.ledger.log.writer import WriteFailed
 from studyledger.schemas import InputError
 

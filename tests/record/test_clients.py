@@ -266,6 +266,18 @@ def test_no_key_of_an_httpx_call_reaches_the_ledger(path):
     assert answered["data"]["response"]["logprobs"] == [{"token": "Paris"}]
 
 
+@pytest.mark.parametrize("name", ["author", "keywords", "study_design", "assignee", "passageId"])
+def test_an_ordinary_query_value_is_no_key(path, name):
+    reply = {"title": "Shakespeare on film"}
+    with provider(Response(200, reply)) as (address, _), record_httpx(httpx.Client(), path) as client:
+        client.get(address, params={name: "Shakespeare", "authorization": "hunter2", "author_key": "hunter2"})
+    asked, answered = recorded(path)
+    assert (
+        asked["data"]["path"] == f"/?{name}=Shakespeare&authorization=[key removed]&author_key=[key removed]"
+    )
+    assert answered["data"]["response"] == reply
+
+
 def test_httpx_streams_uploads_and_failures_are_logged(path):
     async def fetch():
         async with (

@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 import jsonschema
 import pytest
 from review_support import outcomes, plan, save, scores
+from runs import rewrite
 from support import cli, events
 
 from studyledger.analyses import audit
@@ -156,11 +157,36 @@ def test_the_commands_export_with_a_schema_and_import_a_file_once(run, tmp_path,
     assert ledger.read_bytes() == before
 
 
-def test_an_export_overwrites_nothing(run):
-    before = run.read_bytes()
-    with pytest.raises(InputError, match="exists already"):
-        export_observations(run, run)
-    assert run.read_bytes() == before
+def test_a_refused_export_changes_no_file(run):
+    run.with_name("taken.schema.json").write_text("{}")
+    before = {file: file.read_bytes() for file in run.parent.iterdir()}
+    for name, cause in [(run.name, "exists already"), ("taken.csv", "exists already"), ("a.tsv", "commas")]:
+        with pytest.raises(InputError, match=cause):
+            export_observations(run, run.with_name(name))
+    assert {file: file.read_bytes() for file in run.parent.iterdir()} == before
+
+
+def test_an_export_counts_the_reviews_that_the_tables_count(run, tmp_path, ledger):
+    last = events(run, "review.submitted")[-1]["seq"]
+    rewrite(ledger, events(run)[:last])
+    [(counted,)] = query(ledger, "SELECT count(*) FROM reviews")
+    assert export_observations(ledger, tmp_path / "out.csv").reviews == counted
+    assert counted < len(events(ledger, "review.submitted"))
+
+
+def test_a_sandbox_reply_that_was_turned_away_leaves_an_export_real(tmp_path, ledger, bring):
+    bring([ROW])
+    with Ledger(ledger) as writer:
+        writer.append("model.failed", {"simulated": True})
+    assert not export_observations(ledger, tmp_path / "out.csv").simulated
+
+
+@pytest.mark.parametrize("text", ["=1+1", "'-x", "''@x", "'tis", "\ufeff=x"])
+def test_text_comes_back_from_a_csv_as_it_was(tmp_path, ledger, bring, text):
+    bring([ROW | {"text": text}])
+    export_observations(ledger, file := tmp_path / "out.csv")
+    bring(file, into=tmp_path / "again.jsonl")
+    assert query(tmp_path / "again.jsonl", "SELECT text FROM reviews") == [(text,)]
 
 
 def test_text_is_no_formula_in_a_csv_and_comes_back_as_it_was(tmp_path, ledger, bring):

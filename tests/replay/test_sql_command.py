@@ -125,6 +125,7 @@ def test_a_broken_chain_has_status_1_and_no_rows(ledger):
 
 def test_only_a_simulated_ledger_gets_the_notice(ledger):
     append(ledger, ("said", {"quote": {"simulated": True}, "simulated": "true"}))
+    append(ledger, ("model.failed", {"simulated": True}))  # a sandbox that a real run turned away
     assert cli("sql", ledger, "SELECT 1").stderr == ""
     open_tables(append(ledger, ("model.responded", {"simulated": True}))).close()
     done = cli("sql", append(ledger, *notes(1)), "SELECT 1 AS a", "--format", "csv")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from ...cli import FILE, notice, show
+from ...cli import FILE
+from ...terminal import notice, show
 
 
 @click.command()

@@ -7,13 +7,12 @@ from pathlib import Path
 from ....schemas.contagion import ContagionPlan, bare_id
 from ....schemas.errors import InputError
 from ....schemas.events import Question
-from ....schemas.plan import Battery
+from ....schemas.plan import MAX_QUESTIONS, Battery
 from ...run.battery import fingerprint, write_battery
 from ...run.plans import write_plan
 from .sources import read_ids, read_items
 
 DEMO_QUESTIONS = Path(__file__).with_name("demo_questions.csv")
-MAX_QUESTIONS = 100_000
 _REGISTERED_POOL = 1200
 
 
@@ -29,7 +28,6 @@ class Selection:
 
 @dataclass(frozen=True)
 class Frozen:
-    plan: ContagionPlan
     battery: Path
     sha256: str
     selection: Selection
@@ -95,4 +93,4 @@ def init_contagion(plan_path: Path, questions: Path, n: int = 60, exclude: Seque
     except BaseException:
         battery_path.unlink()
         raise
-    return Frozen(plan, battery_path, sha256, selection)
+    return Frozen(battery_path, sha256, selection)

@@ -3,6 +3,7 @@
 
 import re
 import unicodedata
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
@@ -20,7 +21,6 @@ from .claims import normalise
 _IDS = ("task_id", "question_id", "item_id", "qid", "id")
 _REQUIRED = {"question": ("questions", "prompt"), "answer": ("answers", "correct_answer")}
 _OPTIONAL = {"task_id": _IDS, "aliases": ("alias", "alternatives")}
-_BOM = b"\xef\xbb\xbf"
 
 
 class Item(NamedTuple):
@@ -92,7 +92,7 @@ def read_ids(path: Path) -> set[str]:
 
 def _start(path: Path) -> bytes:
     with open(path, "rb") as file:
-        start = file.read(4096).removeprefix(_BOM).lstrip()
+        start = file.read(4096).removeprefix(BOM_UTF8).lstrip()
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f'{path} is a workbook or an archive. Save the sheet as "CSV UTF-8", or unpack it.')
     return start

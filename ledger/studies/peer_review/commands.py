@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from ...cli import FILE, ledger_argument, notice, show
+from ...cli import FILE, ledger_argument
+from ...terminal import notice, show
 
 
 @click.command("peer-review")

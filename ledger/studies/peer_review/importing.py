@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
-from os import PathLike
 from pathlib import Path
 
 import orjson
@@ -12,12 +11,13 @@ import orjson
 from ....schemas.errors import InputError
 from ....schemas.peer_review import Observation, PeerReviewPlan
 from ...log.format import encode
-from ...log.reader import read_events
+from ...log.reader import StrPath, read_events
 from ...log.verify import verify
 from ...log.writer import Ledger
 from ...run.lock import sole_runner
 from ...run.plans import read_plan
 from ...run.registration import register_import
+from ...terminal import listed
 from .observations import ObservationFile, read_observations
 
 
@@ -29,9 +29,7 @@ class Imported:
     warnings: tuple[str, ...]
 
 
-def import_observations(
-    ledger: str | PathLike[str], file: str | PathLike[str], plan: str | PathLike[str]
-) -> Imported:
+def import_observations(ledger: StrPath, file: StrPath, plan: StrPath) -> Imported:
     """Add the reviews of an observation file to a ledger, which is created if missing."""
     ledger, file, plan = Path(ledger), Path(file), Path(plan)
     study, given = read_plan(plan)
@@ -95,11 +93,11 @@ def _warnings(
     source: ObservationFile, new: dict[int, Observation], pairs: set[tuple[object, object]]
 ) -> Iterator[str]:
     if source.unused:
-        yield f"These are no part of an observation, and were left out: {_some(source.unused)}."
+        yield f"These are no part of an observation, and were left out: {listed(source.unused)}."
     if partial := [f"line {line}" for line, observation in new.items() if _lacks_a_score(observation)]:
-        yield f"A shown review has no score on some dimension, and counts on the others: {_some(partial)}."
+        yield f"A shown review has no score on some dimension, and counts on the others: {listed(partial)}."
     if larger := [f"line {line}" for line, each in new.items() if len(each.context) > each.dose]:
-        yield f"More reviews were shown than the dose asked for: {_some(larger)}."
+        yield f"More reviews were shown than the dose asked for: {listed(larger)}."
     again: list[str] = []
     for line, observation in new.items():
         if (pair := (observation.reviewer, observation.paper)) in pairs:
@@ -107,19 +105,15 @@ def _warnings(
         pairs.add(pair)
     if again:
         yield (
-            f"The same reviewer has reviewed the same paper before: {_some(again)}. Each row counts as a "
+            f"The same reviewer has reviewed the same paper before: {listed(again)}. Each row counts as a "
             "review. If they are copies or corrections, import a clean file into a new ledger."
         )
     spellings = defaultdict[str, set[str]](set)
     for reviewer, _ in pairs:
         spellings[str(reviewer).strip().casefold()].add(repr(reviewer))
     if alike := sorted(" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1):
-        yield f"These count as different reviewers, though their names are nearly the same: {_some(alike)}."
+        yield f"These count as different reviewers, though their names are nearly the same: {listed(alike)}."
 
 
 def _lacks_a_score(observation: Observation) -> bool:
     return any(None in vars(shown.scores).values() for shown in observation.context)
-
-
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")

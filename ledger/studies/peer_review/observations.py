@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from ....schemas.errors import InputError
 from ....schemas.peer_review import DIMENSIONS, ContextReview, Observation
-from ...rows import Row, read_json_lines, read_rows
+from ...rows import Row, read_json_lines, read_rows, unguard
 
 _REQUIRED = {"reviewer": (), "paper": (), "dose": ()} | {name: (f"scores.{name}",) for name in DIMENSIONS}
 _OPTIONAL = ("session", "position", "coin", "simulated", "platform_id", "text")
@@ -22,7 +22,6 @@ _TEXTS = ("reviewer", "paper", "platform_id", "text", "id")
 _NUMBER = re.compile(r"[0-9]{1,10}(?:[.,]0{1,2}|(?:[.,][0-9]+)?[eE]\+?[0-9]{1,2})?")
 """As spreadsheets write a whole number. 1.000 is not among them, since it may be a thousand."""
 _NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
-_FORMULA_GUARD = re.compile(r"\A'(?=\s*[=+\-@＝＋－＠]|[\t\r\n])")
 _MISTAKES_SHOWN = 10
 
 
@@ -148,7 +147,7 @@ def _review(cells: dict[str, str], columns: dict[str, str]) -> dict[str, Any]:
 def _value(name: str, cell: str) -> str | int | None:
     """A cell that is not what its column takes stays text, for the model to refuse."""
     if name in _TEXTS:
-        return _FORMULA_GUARD.sub("", cell) or None
+        return unguard(cell) or None
     if _NUMBER.fullmatch(cell) and (number := float(cell.replace(",", "."))).is_integer():
         return int(number)
     return None if cell.lower() in _NO_VALUE else cell

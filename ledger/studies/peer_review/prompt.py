@@ -6,7 +6,7 @@ import re
 from pydantic import BaseModel, Field, ValidationError
 
 from ....schemas.peer_review import Ordinal, Prompts, Rating, Scores
-from ...log.format import read_exact
+from ...log.values import read_exact
 from .wire import Licence, Review, Unreadable
 
 REPLY_FORMAT = """\

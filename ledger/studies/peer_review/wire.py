@@ -15,7 +15,7 @@ from ....schemas.errors import InputError
 from ....schemas.peer_review import DIMENSIONS, MAX_CONTEXT, ContextReview, Scores
 from ....schemas.plan import Section
 from ....schemas.platform import PLACEHOLDER, ContextFields, Platform, Submission
-from ...log.format import check_exact
+from ...log.values import check_exact
 
 MISSING: Any = object()
 Id = str | int

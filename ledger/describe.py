@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from ..terminal import printable
-from .format import Event
+from .log.format import Event
+from .terminal import clip, printable
 
 TROUBLE = (".blocked", ".conflict", ".failed", ".dropped", ".interrupted", ".tail_recovered", ".recovered")
 WIDTH = 160
@@ -25,18 +25,14 @@ def describe(event: Event) -> str:
     except (LookupError, TypeError, ValueError, AttributeError):  # the data is not as its type promises
         summary = _fields(event.data)
     mark = "!!" if stands_out(event) else "  "
-    start = f"{event.seq:>6} {event.time[:19].replace('T', ' ')} {mark} {_short(event.type, 60):<17}"
-    parts = (start, _short(event.key or "", 80), _short(summary, WIDTH))
+    start = f"{event.seq:>6} {event.time[:19].replace('T', ' ')} {mark} {clip(event.type, 60):<17}"
+    parts = (start, clip(event.key or "", 80), clip(summary, WIDTH))
     return printable("  ".join(filter(None, parts)).rstrip(" "))
-
-
-def _short(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def _fields(data: Data) -> str:
     pairs = list(data.items())[:20]
-    return " ".join(f"{name}={_short(_json(value), 60)}" for name, value in pairs)
+    return " ".join(f"{name}={clip(_json(value), 60)}" for name, value in pairs)
 
 
 def _json(value: Any) -> str:
