@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import unquote_plus
 
 from ..calls.wire import REMOVED
@@ -23,6 +24,7 @@ _IN_ANY_BODY = re.compile(
 )
 
 
+@lru_cache
 def _is_suspect(name: str) -> bool:
     return bool(_SUSPECT_NAME.search(_ORDINARY_WORD.sub(" ", name)))
 
