@@ -79,11 +79,11 @@ def publish(path: Path, chunks: Iterable[bytes], *, mode: int = 0o666) -> None:
 
 
 def create(path: Path, chunks: Iterable[bytes]) -> None:
-    """publish(), for a name that the user chose."""
-    try:
-        publish(path, chunks)
-    except FileExistsError:
-        raise InputError(f"{path} exists already. Choose another name, or remove it.") from None
+    """publish(), for a name that the user chose. Not even an empty file is replaced."""
+    if not path.exists():
+        with suppress(FileExistsError):
+            return publish(path, chunks)
+    raise InputError(f"{path} exists already. Choose another name, or remove it.")
 
 
 def _require_vacant(path: Path) -> None:

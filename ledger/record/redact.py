@@ -9,7 +9,7 @@ from ..calls.wire import REMOVED
 
 _SUSPECT_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|sig|session", re.IGNORECASE)
 _ORDINARY_WORD = re.compile(
-    r"idempotency-key|keyword|tokenizer|passage|author(?!i[sz])|design|assign|signal|significan|sigma",
+    r"idempotency-key|keyword|tokenizer|passage|author(?!i[sz])|(?:de|as)sign(?!ature)|signal|significan|sigma",
     re.IGNORECASE,
 )
 _PLAIN_VALUE = re.compile(r".{0,15}|.* .*", re.DOTALL)

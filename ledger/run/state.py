@@ -143,7 +143,7 @@ def amended(plan: dict[str, Any], changes: Iterable[Mapping[str, Any]]) -> dict[
     for change in changes:
         *tables, name = change["key"].split(".")
         table = reduce(getitem, tables, plan)
-        if name in table and table[name] != change["old"]:  # An older plan lacks a newer field.
+        if table[name] != change["old"]:
             raise ValueError(f"{change['key']} was not {change['old']}")
         table[name] = change["new"]
     return plan

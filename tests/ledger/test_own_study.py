@@ -40,6 +40,23 @@ def study_file(folder, trial):
     return path
 
 
+@pytest.mark.parametrize("kind", ["study", "peer-review"])
+@pytest.mark.parametrize("content", [b"", b"mine"])
+def test_init_replaces_no_file(tmp_path, kind, content):
+    (file := tmp_path / "taken").write_bytes(content)
+    assert "exists already" in cli("init", kind, file, status=2).stderr
+    assert file.read_bytes() == content
+
+
+def test_an_amendment_of_a_key_that_the_plan_lacks_is_a_violation_even_without_the_file(tmp_path, ledger):
+    run_study(ledger, study=study_file(tmp_path, "await run.ask(f'a/{n}', 'x')"), sandbox=True)
+    logged = events(ledger)
+    data = {"reason": "r", "changes": [{"key": "extra", "old": 1, "new": 2}]}
+    data["study_sha256"] = logged[1]["data"]["study_sha256"]
+    rewrite(ledger, [*logged, {**logged[-1], "type": "study.amended", "data": data}])
+    assert violations(audit(ledger)) == {"amendment"}
+
+
 @pytest.mark.parametrize(
     ("trial", "says"),
     [

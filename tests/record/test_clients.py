@@ -278,6 +278,13 @@ def test_an_ordinary_query_value_is_no_key(path, name):
     assert answered["data"]["response"] == reply
 
 
+@pytest.mark.parametrize("name", ["codeSignature", "sasSignature"])
+def test_a_credential_whose_name_hides_an_ordinary_word_is_still_a_key(path, name):
+    with provider(Response(200, {})) as (address, _), record_httpx(httpx.Client(), path) as client:
+        client.get(address, params={name: "hunter2"})
+    assert recorded(path)[0]["data"]["path"] == f"/?{name}=[key removed]"
+
+
 def test_httpx_streams_uploads_and_failures_are_logged(path):
     async def fetch():
         async with (
