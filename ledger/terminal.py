@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import click
-
 # C0 and C1 controls, line and paragraph separators, bidirectional overrides and lone surrogates.
 _UNSAFE = r"\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _SHOWN = 10
@@ -18,12 +16,14 @@ def printable(text: str, *, keep_newlines: bool = False) -> str:
 
 def notice(text: str) -> None:
     """Tell the user something on standard error."""
-    click.echo(printable(text, keep_newlines=True), err=True)
+    show(text, err=True)
 
 
-def show(text: str) -> None:
+def show(text: str, *, err: bool = False) -> None:
     """Print a result on standard output."""
-    click.echo(printable(text, keep_newlines=True))
+    import click  # `verify` needs this module's wording, and should not load click in a user's program.
+
+    click.echo(printable(text, keep_newlines=True), err=err)
 
 
 def clip(text: str, width: int) -> str:

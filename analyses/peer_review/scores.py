@@ -6,18 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..statistics.regression import (
-    Codes,
-    Correction,
-    Estimate,
-    Fit,
-    Flags,
-    Floats,
-    count,
-    group_mean,
-    mean,
-    regress,
-)
+from ..statistics.arrays import Codes, Flags, Floats
+from ..statistics.regression import Correction, Estimate, Fit, count, group_mean, mean, regress
 
 LOW, DEFAULT, HIGH = DOSES = 5, 8, 20
 NO_INFLUENCE = math.sqrt(2 / math.pi)

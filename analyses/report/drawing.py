@@ -56,9 +56,9 @@ def style() -> Generator[None]:
 def canvas(height: float = 3.2, *, left: float = 0.65, bottom: float = 0.55) -> Axes:
     """The axes of a new drawing. Margins are in inches: automatic layout would draw everything twice."""
     drawing = Drawing((NARROW, height))
-    width, right, top = NARROW, 0.12, _STRIP + 0.08
+    right, top = 0.12, _STRIP + 0.08
     return drawing.add_axes(
-        (left / width, bottom / height, 1 - (left + right) / width, 1 - (bottom + top) / height)
+        (left / NARROW, bottom / height, 1 - (left + right) / NARROW, 1 - (bottom + top) / height)
     )
 
 

@@ -1,14 +1,13 @@
 """The raw events behind each deviation, as many as a page has room for."""
 
-from codecs import BOM_UTF8
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from ...ledger.log.reader import without_end
+from ...ledger.log.format import START
+from ...ledger.log.reader import read_lines
 from ..auditor.findings import Deviation
 
 DEVIATIONS = 100
@@ -50,13 +49,13 @@ def gather(ledger: Path, db: DuckDBPyConnection, deviations: Sequence[Deviation]
 
 
 def _read(ledger: Path, db: DuckDBPyConnection, seqs: list[int], limit: int) -> dict[int, RawEvent]:
-    query = "SELECT seq, type, left(time::VARCHAR, 19) FROM events WHERE seq IN (SELECT unnest(?::BIGINT[]))"
-    labels = {seq: (type, time) for seq, type, time in db.execute(query, [seqs]).fetchall()}
-    found: dict[int, RawEvent] = {}
-    with ledger.open("rb") as file:
-        for seq, ended in enumerate(islice(file, max(labels, default=0)), 1):
-            if seq in labels:
-                line = without_end(ended).removeprefix(BOM_UTF8)
-                text = line[:limit].decode(errors="replace")
-                found[seq] = RawEvent(seq, *labels[seq], text, max(0, len(line) - limit))
-    return found
+    query = """SELECT seq, type, left(time::VARCHAR, 19), hash FROM events
+        WHERE seq IN (SELECT unnest(?::BIGINT[])) ORDER BY seq"""
+    rows = db.execute(query, [seqs]).fetchall()
+    labels = {seq: (type, time) for seq, type, time, _ in rows}
+    end = START._replace(seq=rows[-1][0], hash=rows[-1][3]) if rows else START
+    return {
+        seq: RawEvent(seq, *labels[seq], line[:limit].decode(errors="replace"), max(0, len(line) - limit))
+        for seq, (_, line) in enumerate(read_lines(ledger, end=end), 1)
+        if seq in labels
+    }

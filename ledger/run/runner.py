@@ -18,11 +18,7 @@ from .history import History, read_history
 from .lock import sole_runner
 from .plans import check_plan, read_plan
 from .reexecution import reexecute
-from .registration import (
-    changes_on_resume,
-    frozen_battery,
-    registration,
-)
+from .registration import changes_on_resume, frozen_battery, registration
 from .state import State
 from .study import Study, StudyFile, explain, find_study, load_study_file
 

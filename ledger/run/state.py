@@ -22,10 +22,6 @@ MARKS_THE_LEDGER = (
 UNIT_EVENTS = ("unit.started", "unit.finished", "unit.dropped")
 
 
-def marks_as_simulated(type: str, data: Mapping[str, Any]) -> bool:
-    return data.get("simulated") is True and type in MARKS_THE_LEDGER
-
-
 @dataclass
 class Spend:
     calls: int = 0
@@ -91,7 +87,7 @@ class State:
 
     def apply(self, type: str, key: str | None, data: Mapping[str, Any]) -> None:
         self.counts[type] += 1
-        if marks_as_simulated(type, data):
+        if data.get("simulated") is True and type in MARKS_THE_LEDGER:
             self.simulated = True
         if type == "model.requested":
             self._request(key, data)

@@ -1,18 +1,20 @@
 """Exporting the submitted reviews of a ledger as an observation file."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import orjson
+from duckdb import CatalogException
 from pydantic import ValidationError
 
 from ...ledger.log.disk import create
-from ...ledger.log.reader import StrPath, read_events
-from ...ledger.log.verify import verify
-from ...ledger.run.state import marks_as_simulated
+from ...ledger.log.reader import StrPath
 from ...ledger.studies.peer_review.observations import file_format, flatten
 from ...schemas.catalog import json_schemas
 from ...schemas.errors import CheckFailed, InputError
 from ...schemas.peer_review import Observation
+from ..engine import replay
 from ..formats import as_csv
 
 
@@ -45,21 +47,17 @@ def export_observations(ledger: StrPath, file: StrPath) -> Exported:
 
 def _observations(ledger: Path) -> list[Observation]:
     """The reviews that the tables count. If the ledger is simulated, every observation says so."""
-    simulated, finished, reviews = False, set[str | None](), list[tuple[str | None, Observation]]()
-    for event in read_events(ledger, end=verify(ledger).require().end):
-        simulated |= marks_as_simulated(event.type, event.data)
-        if event.type == "unit.finished":
-            finished.add(event.key)
-        elif event.type in ("review.submitted", "review.imported"):
-            slot = (event.key or "").removeprefix("review/")
-            unit = f"unit/{slot}" if event.type == "review.submitted" else None
-            try:
-                reviews.append((unit, Observation.model_validate(event.data)))
-            except ValidationError:
-                raise CheckFailed(
-                    f"{ledger}, line {event.seq}: not a valid review. `studyledger audit` says why."
-                ) from None
-    observations = [review for unit, review in reviews if unit is None or unit in finished]
+    tables, observations = replay(ledger, rebuild=True), list[Observation]()
+    rows: list[tuple[int, str]] = []
+    with tables.db as db, suppress(CatalogException):  # The ledger of another study has no such macro.
+        rows = db.execute("SELECT seq, data FROM review_events() ORDER BY seq").fetchall()
+    for seq, data in rows:
+        try:
+            observations.append(Observation.model_validate(orjson.loads(data)))
+        except ValidationError:
+            raise CheckFailed(
+                f"{ledger}, line {seq}: not a valid review. `studyledger audit` says why."
+            ) from None
     if not observations:
         raise InputError(f"{ledger} holds no submitted reviews. `studyledger sql` exports other tables.")
-    return [each.model_copy(update={"simulated": simulated}) for each in observations]
+    return [each.model_copy(update={"simulated": tables.simulated}) for each in observations]

@@ -1,5 +1,6 @@
 """What a run sends to the provider, and what it logs of each attempt."""
 
+import gc
 import os
 import threading
 from base64 import b64decode
@@ -42,6 +43,13 @@ def test_a_malformed_address_is_refused_before_anything_is_logged(tmp_path, ledg
     with pytest.raises(InputError, match="ANTHROPIC_BASE_URL is not valid"):
         run_study(ledger, small_plan(tmp_path))
     assert not ledger.exists()
+
+
+def test_a_run_leaves_the_garbage_collector_as_it_found_it(tmp_path, ledger):
+    gc.set_threshold(701)
+    with pytest.raises(RunStopped):
+        run_study(ledger, small_plan(tmp_path), sandbox=True, limit=1)
+    assert gc.get_threshold()[0] == 701
 
 
 def test_every_call_is_logged_as_sent_with_its_temperature_and_cost(tmp_path, ledger, provide):

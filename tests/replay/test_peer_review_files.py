@@ -166,6 +166,12 @@ def test_a_refused_export_changes_no_file(run):
     assert {file: file.read_bytes() for file in run.parent.iterdir()} == before
 
 
+def test_a_ledger_of_another_kind_has_nothing_to_export(tmp_path, ledger):
+    Ledger(ledger).close()
+    with pytest.raises(InputError, match="holds no submitted reviews"):
+        export_observations(ledger, tmp_path / "out.csv")
+
+
 def test_an_export_counts_the_reviews_that_the_tables_count(run, tmp_path, ledger):
     last = events(run, "review.submitted")[-1]["seq"]
     rewrite(ledger, events(run)[:last])
