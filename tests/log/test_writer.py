@@ -243,6 +243,34 @@ def test_a_writer_stops_when_its_file_is_taken_away(path, change):
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
 
 
+def test_a_writer_does_not_mend_the_tail_of_a_file_that_was_moved(path):
+    with Ledger(make(path)) as ledger:
+        moved = path.rename(path.with_name("moved"))
+        moved.write_bytes(before := moved.read_bytes() + b'{"se')
+        with pytest.raises(WriteFailed, match="moved"):
+            ledger.append("note", {"n": 3})
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == {moved: before}
+
+
+def test_a_file_that_is_emptied_while_it_is_opened_is_refused(path, monkeypatch):
+    make(path)
+    monkeypatch.setattr(disk, "lock", lambda fd, name: os.truncate(name, 0))
+    with pytest.raises(BrokenLedger, match="left untouched"):
+        Ledger(path)
+
+
+def test_a_plain_append_comes_after_the_event_of_a_waiting_task(path):
+    async def main():
+        task = asyncio.create_task(ledger.append_async("note", {"n": 0}))
+        await asyncio.sleep(0)
+        ledger.append("note", {"n": 1})
+        await task
+
+    with Ledger(path) as ledger:
+        asyncio.run(main())
+    assert notes(path) == [0, 1]
+
+
 def test_an_event_is_not_acknowledged_if_the_file_goes_during_its_sync(path, monkeypatch):
     with Ledger(path) as ledger, pytest.raises(WriteFailed, match="deleted"):
         monkeypatch.setattr(disk, "sync", lambda fd: path.unlink())
