@@ -1,6 +1,7 @@
 """Simulated ledgers and plans of format 1, which every later version must read with the same results.
 
-The contagion run was paused, killed, torn and amended on its way. Never regenerate these files.
+The contagion run was paused, killed, torn and amended on its way. `killed` and `amended` are a user's study,
+`recorded` is a recorded program and `imported` an import. Never regenerate these files.
 """
 
 import json
@@ -10,16 +11,16 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from support import cli
+from support import cli, events
 
 from studyledger.analyses import analyse, audit
-from studyledger.ledger import verify
+from studyledger.ledger import run_study, verify
 from studyledger.replay import open_tables
 
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=["contagion", "peer-review"])
+@pytest.fixture(params=["contagion", "peer-review", "killed", "amended", "recorded", "imported"])
 def ledger(request, tmp_path):
     for file in HERE.glob(f"{request.param}.*"):
         shutil.copy(file, tmp_path)
@@ -28,6 +29,10 @@ def ledger(request, tmp_path):
 
 def stored(ledger, part):
     return json.loads(ledger.with_suffix(".results.json").read_bytes())[part]
+
+
+def study_of(ledger):
+    return file if (file := ledger.with_suffix(".py")).exists() else None
 
 
 def leaves(value, path=""):
@@ -59,14 +64,14 @@ def test_it_verifies_to_the_same_head(ledger):
 
 def test_it_replays_into_the_same_rows(ledger):
     wanted = stored(ledger, "tables")
-    with open_tables(ledger) as db:
+    with open_tables(ledger, study=study_of(ledger)) as db:
         db.execute("SET TimeZone = 'UTC'")
         assert {table: digest(db, table, each["columns"]) for table, each in wanted.items()} == wanted
 
 
 def test_it_passes_its_audit_with_the_same_deviations(ledger):
     found, wanted = (
-        audit(ledger, checkpoints=list(ledger.parent.glob("*.checkpoint"))),
+        audit(ledger, study=study_of(ledger), checkpoints=list(ledger.parent.glob("*.checkpoint"))),
         stored(ledger, "audit"),
     )
     assert found.ok
@@ -74,11 +79,23 @@ def test_it_passes_its_audit_with_the_same_deviations(ledger):
     assert_keeps(asdict(found), wanted)
 
 
+@pytest.mark.parametrize(
+    "ledger", ["contagion", "peer-review", "killed", "amended", "imported"], indirect=True
+)
 def test_it_gives_the_same_results(ledger):
-    assert_keeps(analyse(ledger).model_dump(mode="json"), stored(ledger, "analysis"))
+    assert_keeps(analyse(ledger, study=study_of(ledger)).model_dump(mode="json"), stored(ledger, "analysis"))
 
 
+@pytest.mark.parametrize("ledger", ["contagion", "peer-review", "amended"], indirect=True)
 def test_its_plan_file_still_means_the_registered_plan(ledger):
-    before = ledger.read_bytes()
-    cli("run", ledger, "--plan", ledger.with_suffix(".toml"), "--sandbox")
+    before, own = ledger.read_bytes(), ["--study", study_of(ledger)] if study_of(ledger) else []
+    cli("run", ledger, "--plan", ledger.with_suffix(".toml"), "--sandbox", *own)
     assert ledger.read_bytes() == before
+
+
+@pytest.mark.parametrize("ledger", ["killed"], indirect=True)
+def test_a_killed_run_is_resumed_and_no_reply_is_asked_for_twice(ledger):
+    run_study(ledger, ledger.with_suffix(".toml"), study=study_of(ledger), sandbox=True)
+    found = audit(ledger, study=study_of(ledger))
+    assert (found.ok, found.state) == (True, "finished")
+    assert len(events(ledger, "model.responded")) == 24
