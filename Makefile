@@ -25,7 +25,7 @@ bench: $(VENV)/.installed .venv-bench/.installed
 	$(BIN)/python tests/benchmarks/bench.py $(BENCH)
 
 schemas: $(VENV)/.installed
-	$(BIN)/python -m studyledger.schemas.catalog
+	$(BIN)/python -m studyledger.schemas.json_schemas
 
 $(VENV)/.installed: pyproject.toml .ci/constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -9,7 +9,8 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from ..ledger.log.reader import StrPath
-from ..ledger.run.study import BUILT_IN, explain, load_study_file
+from ..ledger.steps.signals import explain
+from ..ledger.study.definition import BUILT_IN, load_study_file
 from ..replay import open_tables
 from ..schemas.errors import CheckFailed, InputError, StudyLedgerError
 from .auditor.checks import audit_with_plan

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from ..ledger.checkpoints.commands import checkpoint_options
-from ..ledger.cli import json_option, ledger_argument, study_option
-from ..ledger.terminal import notice, show
+from ..ledger.cli.checkpoints import checkpoint_options
+from ..ledger.cli.options import json_option, ledger_argument, study_option
+from ..ledger.cli.terminal import notice, show
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ..ledger.run.plans import write_plan
-from ..ledger.run.runner import run_study
+from ..ledger.runner.runs import run_study
 from ..ledger.studies.contagion.freeze import DEMO_QUESTIONS, init_contagion
-from ..schemas.peer_review import PeerReviewPlan
+from ..ledger.study.plans import write_plan
+from ..schemas.peer_review.plan import PeerReviewPlan
 from .auditor.findings import Audit
 from .report.page import write_report
 from .results import Result

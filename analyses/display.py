@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from ..ledger.terminal import counted, printable
+from ..schemas.wording import counted, printable
 from .results import Result, Section
 
 WIDTH = 100

@@ -131,6 +131,13 @@ class Summary(Result):
         return [Section("Tables", tables=self.tables)] if self.tables else []
 
 
+def ran_to_its_end(db: DuckDBPyConnection) -> bool:
+    """Whether the study finished, or its data were imported. Otherwise no registered test has a verdict."""
+    finished = "FROM events WHERE type = 'study.finished'"
+    query = f"SELECT EXISTS ({finished}) OR EXISTS (FROM registration WHERE source = 'import')"
+    return db.execute(query).fetchall() == [(True,)]
+
+
 def summary(db: DuckDBPyConnection, verdict: str, /, **tables: str | pl.DataFrame) -> Summary:
     """A result from a verdict and named tables, each a query or a frame.
 

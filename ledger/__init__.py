@@ -1,39 +1,55 @@
-"""The write side: the log, runs, the built-in studies and the sandbox."""
+"""The write side: the log, runs, the built-in studies and the sandbox. These names are what a study uses."""
 
 from typing import TYPE_CHECKING
 
 from ..schemas.lazy import exports
 
 if TYPE_CHECKING:
-    from ..schemas.plan import Model, Plan, Size
-    from .checkpoints import checkpoint
-    from .log.verify import verify
-    from .log.writer import Ledger
-    from .record.clients import record_anthropic, record_httpx
-    from .run.http import Service
-    from .run.runner import run_study, stop_study
-    from .run.signals import Blocked, Dropped
-    from .run.status import status
-    from .run.steps import Run
-    from .run.study import Study
+    from ..schemas.description import Description as Description
+    from ..schemas.events import EventData as EventData
+    from ..schemas.models import Model as Model
+    from ..schemas.plan import Items as Items
+    from ..schemas.plan import Plan as Plan
+    from ..schemas.plan import Size as Size
+    from .checkpoints import checkpoint as checkpoint
+    from .log.format import Event as Event
+    from .log.verify import verify as verify
+    from .log.writer import Ledger as Ledger
+    from .models.calls import Reply as Reply
+    from .record.clients import record_anthropic as record_anthropic
+    from .record.clients import record_httpx as record_httpx
+    from .runner.runs import run_study as run_study
+    from .runner.runs import stop_study as stop_study
+    from .runner.status import status as status
+    from .sandbox.model import StandIn as StandIn
+    from .sandbox.replies import SimulatedCall as SimulatedCall
+    from .steps.http import Exchange as Exchange
+    from .steps.http import Service as Service
+    from .steps.run import Run as Run
+    from .steps.run import Task as Task
+    from .steps.signals import Blocked as Blocked
+    from .steps.signals import Dropped as Dropped
+    from .study.definition import Study as Study
 
-__all__ = [
-    "Blocked", "Dropped", "Ledger", "Model", "Plan", "Run", "Service", "Size", "Study", "checkpoint",
-    "record_anthropic", "record_httpx", "run_study", "status", "stop_study", "verify",
-]  # fmt: skip
-__getattr__ = exports(
-    __name__,
-    {
-        "..schemas.plan": ["Model", "Plan", "Size"],
-        ".checkpoints": ["checkpoint"],
-        ".log.verify": ["verify"],
-        ".log.writer": ["Ledger"],
-        ".record.clients": ["record_anthropic", "record_httpx"],
-        ".run.http": ["Service"],
-        ".run.runner": ["run_study", "stop_study"],
-        ".run.signals": ["Blocked", "Dropped"],
-        ".run.status": ["status"],
-        ".run.steps": ["Run"],
-        ".run.study": ["Study"],
-    },
-)
+_NAMES = {
+    "..schemas.description": ["Description"],
+    "..schemas.events": ["EventData"],
+    "..schemas.models": ["Model"],
+    "..schemas.plan": ["Items", "Plan", "Size"],
+    ".checkpoints": ["checkpoint"],
+    ".log.format": ["Event"],
+    ".log.verify": ["verify"],
+    ".log.writer": ["Ledger"],
+    ".models.calls": ["Reply"],
+    ".record.clients": ["record_anthropic", "record_httpx"],
+    ".runner.runs": ["run_study", "stop_study"],
+    ".runner.status": ["status"],
+    ".sandbox.model": ["StandIn"],
+    ".sandbox.replies": ["SimulatedCall"],
+    ".steps.http": ["Exchange", "Service"],
+    ".steps.run": ["Run", "Task"],
+    ".steps.signals": ["Blocked", "Dropped"],
+    ".study.definition": ["Study"],
+}
+__all__ = sorted(name for names in _NAMES.values() for name in names)  # pyright: ignore[reportUnsupportedDunderAll]
+__getattr__ = exports(__name__, _NAMES)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from ..ledger.cli import FILE, ledger_argument, study_option
-from ..ledger.terminal import notice, show
+from ..ledger.cli.options import FILE, ledger_argument, study_option
+from ..ledger.cli.terminal import notice, show
 from ..schemas.errors import InputError
 
 _SIMULATED = "This ledger is simulated: its rows are not evidence about any real model or service."

@@ -9,7 +9,7 @@ from ..ledger.log.disk import Busy
 from ..ledger.log.format import Position
 from ..ledger.log.reader import StrPath, open_ledger
 from ..ledger.log.verify import verify
-from ..ledger.run.study import StudyFile, load_study_file
+from ..ledger.study.definition import StudyFile, load_study_file
 from ..schemas.errors import InputError
 from . import cache, views
 from .checksums import checksums

@@ -12,8 +12,8 @@ from typing import Any, cast
 
 import orjson
 
-from ..ledger.rows import guard
-from ..ledger.terminal import clip, printable
+from ..ledger.study.rows import guard
+from ..schemas.wording import clip, printable
 
 Rows = Iterable[Sequence[Any]]
 

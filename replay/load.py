@@ -10,7 +10,7 @@ import duckdb
 
 from ..ledger.log.format import LINE_LIMIT, BrokenLedger, Position
 from ..ledger.log.reader import open_ledger, read_events, seek_line
-from ..ledger.run.state import MARKS_THE_LEDGER
+from ..ledger.steps.state import MARKS_THE_LEDGER
 from .checksums import checksums, pieces
 from .state import State
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import duckdb
 
-from ..ledger.run.study import BUILT_IN, StudyFile
-from ..ledger.terminal import notice
+from ..ledger.cli.terminal import notice
+from ..ledger.study.definition import BUILT_IN, StudyFile
 from ..schemas.errors import InputError
 
 _REGISTERED = """

@@ -6,7 +6,9 @@ from .errors import CheckFailed, InputError, RunStopped, StudyLedgerError
 from .lazy import exports
 
 if TYPE_CHECKING:
-    from .plan import Model, Plan, Section, Size
+    from .base import Section
+    from .models import Model
+    from .plan import Plan, Size
 
 __all__ = ["CheckFailed", "InputError", "Model", "Plan", "RunStopped", "Section", "Size", "StudyLedgerError"]
 __getattr__ = exports(__name__, {".plan": ["Model", "Plan", "Section", "Size"]})

@@ -1,10 +1,12 @@
 """The `data` of the events that all studies share: the log's own, a run's, and those of calls."""
 
+from types import ModuleType
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from .plan import EXACT, Size, Source
+from .base import EXACT
+from .plan import Size, Source
 
 
 class Record(BaseModel):
@@ -17,6 +19,12 @@ class EventData(Record):
     """The `data` of the events of one `type`."""
 
     type: ClassVar[str]
+
+
+def declared_in(module: ModuleType) -> tuple[type[EventData], ...]:
+    """The event types that a module defines."""
+    classes = (value for value in vars(module).values() if isinstance(value, type))
+    return tuple(each for each in classes if issubclass(each, EventData) and hasattr(each, "type"))
 
 
 class LedgerCreated(EventData):

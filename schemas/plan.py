@@ -1,71 +1,14 @@
 """The part of a plan that every study shares. Field descriptions become the comments of a plan file."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Annotated, Any, ClassVar, Literal, cast
-from urllib.parse import SplitResult, urlsplit
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self, cast
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field, model_validator
 
-from .errors import InputError
-
-
-def split_address(address: str) -> SplitResult:
-    """Raises ValueError, without quoting an address that may hold a key, unless a request can go there."""
-    with suppress(ValueError):
-        parts = urlsplit(address)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts
-    raise ValueError("an address starts with http:// or https:// and names a host, with any port as a number")
-
-
-def _plain_address(address: str) -> str:
-    parts = split_address(address)
-    if "@" in parts.netloc or parts.query:
-        raise ValueError("an address holds no user, password or query, because the plan is logged")
-    return address
-
+from .base import Address, Section, Share
+from .models import Model
 
 MAX_QUESTIONS = 100_000
-EXACT = ConfigDict(
-    extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-)
-
-Address = Annotated[str, AfterValidator(_plain_address)]
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Section(BaseModel):
-    """A table of a plan file. Unknown keys are mistakes."""
-
-    model_config = EXACT
-
-
-class Model(Section):
-    name: str = Field(default="claude-haiku-4-5-20251001", min_length=1)
-    """The pinned model. The audit compares it with the model that answered."""
-    temperature: float | None = Field(default=0.7, ge=0, le=2)
-    """Sent with every call."""
-    max_tokens: int = Field(default=256, ge=1, le=1_000_000)
-    """The longest reply."""
-    api_version: str = Field(default="2023-06-01", pattern=r"^\d{4}-\d{2}-\d{2}$")
-    """The anthropic-version header. Later versions refuse a temperature."""
-    input_usd_per_million: float = Field(default=1.0, ge=0)
-    """Dollars per million input tokens. Check this against the provider's prices."""
-    output_usd_per_million: float = Field(default=5.0, ge=0)
-    """Dollars per million output tokens."""
-
-    @property
-    def prices(self) -> tuple[float, float]:
-        return self.input_usd_per_million, self.output_usd_per_million
-
-    def check_prices(self) -> None:
-        """A dearer model at the default's prices would pass the dollar cap unnoticed."""
-        if self.name.startswith("claude-") and "haiku" not in self.name and self.prices == (1, 5):
-            raise InputError(
-                f"The plan gives {self.name} the prices of Haiku, so costs and the cap would be wrong. "
-                "Set its input_usd_per_million and output_usd_per_million."
-            )
 
 
 class Operations(Section):
@@ -96,21 +39,49 @@ class Battery(Section):
     """The fingerprint of their content, checked before any spending."""
 
 
+class Items(Section):
+    """A table of items. A plan's field of this type is frozen at registration, under the field's name."""
+
+    file: str
+    """CSV, TSV, Excel, JSONL or Parquet, relative to this plan. A column `id` names the rows."""
+    sheet: str | None = None
+    """The sheet of an Excel file that has several."""
+    hidden: tuple[str, ...] = Field(default=(), strict=False)
+    """Columns that the protocol never receives, such as the right answers. SQL sees them."""
+    n: int = Field(default=0, ge=0)
+    """How many rows it has. Registration fills this in."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_file_name(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, str) else value
+
+
 class Sandbox(Section):
     seed: int = 0
     """Seeds the stand-in's replies and faults."""
-    accuracy: Share = 0.6
-    """How often, on average, the stand-in knows an answer."""
-    conformity: Share = 0.5
-    """How often it adopts an answer that it is shown."""
     latency_ms: float = Field(default=0, ge=0)
     """Added to each reply."""
     fault_rate: Share = 0
     """The share of attempts that get a 429, 500 or 529."""
     block: tuple[str, ...] = ()
-    """Task ids, or pieces of prompt text, that its content filter blocks."""
+    """Pieces of prompt text that its content filter blocks."""
     refuse: tuple[str, ...] = ()
-    """Task ids, or pieces of prompt text, that it refuses."""
+    """Pieces of prompt text that it refuses."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_format_1(cls, values: Any) -> Any:
+        """Release 0.1.0 stored two settings of the contagion study in the plan of every study."""
+        if not isinstance(values, dict):
+            return values
+        unused = {"accuracy", "conformity"} - cls.model_fields.keys()
+        given = cast("dict[str, Any]", values).items()
+        return {
+            name: tuple(cast("list[Any]", v)) if name in ("block", "refuse") and isinstance(v, list) else v
+            for name, v in given
+            if name not in unused
+        }
 
 
 class Size(Section):
@@ -152,9 +123,13 @@ class Plan(Section):
         """How many units and model calls the study needs when nothing goes wrong."""
         raise NotImplementedError
 
-    def models(self) -> tuple[Model, ...]:
+    def called_models(self) -> tuple[Model, ...]:
         """Every model that the study may call: each `Model` in the plan, also in a list or table."""
         return tuple(_models_in(self))
+
+    def with_items(self, items: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Self:
+        """The plan to register, given the rows of its tables by name and id. It may raise `InputError`."""
+        return self
 
     def key_variables(self) -> Sequence[str]:
         """The environment variables, besides ANTHROPIC_API_KEY, that a real run needs."""

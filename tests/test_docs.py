@@ -12,14 +12,14 @@ import pytest
 from support import ROOT, STUDYLEDGER, events
 
 PAGES = {
-    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 }
 COMMANDS = {point.name: point.load() for point in entry_points(group="studyledger.commands")}
 COMMANDS |= {f"init {name}": command for name, command in COMMANDS["init"].commands.items()}
 
 
 def test_the_tutorial_works_as_written(tmp_path):
-    text = PAGES[ROOT / "docs" / "tutorial.md"]
+    text = PAGES[ROOT / "docs" / "guide/tutorial.md"]
     script = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
     path = f"{Path(STUDYLEDGER).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(

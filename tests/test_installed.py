@@ -27,7 +27,7 @@ def test_the_demo_runs_from_a_wheel_in_a_folder_with_clashing_names(tmp_path):
     for name in ("schemas.py", "replay.py", "ledger.py", "analyses/__init__.py"):
         (work / name).write_text("raise SystemExit('a file of the user was imported')")
     script = (
-        "import studyledger.ledger.cli as cli, sys;"
+        "import studyledger.ledger.cli.root as cli, sys;"
         f"assert cli.__file__.startswith({str(site)!r}); sys.argv[1:] = ['demo']; cli.main()"
     )
     environment = {**os.environ, "PYTHONPATH": str(site), "ANTHROPIC_API_KEY": ""}

@@ -8,12 +8,12 @@ from ...ledger.checkpoints.heads import check_against
 from ...ledger.log.format import Event
 from ...ledger.log.reader import StrPath
 from ...ledger.log.verify import Verification, verify
-from ...ledger.run.history import FAMILIES, History, is_about_the_run
-from ...ledger.run.reexecution import Reexecution, reexecute
-from ...ledger.run.study import StudyFile, load_study_file
-from ...ledger.terminal import counted, listed
+from ...ledger.steps.history import FAMILIES, History, is_about_the_run
+from ...ledger.steps.reexecution import Reexecution, reexecute
+from ...ledger.study.definition import StudyFile, load_study_file
 from ...schemas.errors import CheckFailed
 from ...schemas.plan import Plan
+from ...schemas.wording import counted, listed
 from .conduct import Conduct
 from .disclosure import disclose, summarise
 from .findings import Audit, Check, Deviation, allowed, violation

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 import orjson
 from pydantic import ValidationError
 
-from ...ledger.calls.model import is_pinned_model
 from ...ledger.log.format import Event
-from ...ledger.run.battery import battery_problem
-from ...ledger.run.differences import differences
-from ...ledger.run.history import FAMILIES, is_about_the_run
-from ...ledger.run.registration import has_size, is_operational
-from ...ledger.run.state import State, amended
-from ...ledger.run.study import Study, StudyFile, find_study
-from ...ledger.terminal import counted
+from ...ledger.models.outcomes import is_pinned_model
+from ...ledger.runner.registration import has_size, is_operational
+from ...ledger.steps.differences import differences
+from ...ledger.steps.history import FAMILIES, is_about_the_run
+from ...ledger.steps.state import State, amended
+from ...ledger.study.battery import battery_problem
+from ...ledger.study.definition import Study, StudyFile, find_study
 from ...schemas.catalog import EVENTS, first_mistake
 from ...schemas.errors import InputError
 from ...schemas.events import Question
 from ...schemas.plan import Plan
+from ...schemas.wording import counted
 from .findings import Deviation, violation
 
 _BETWEEN_RUNS = ("model.interrupted", "http.interrupted")

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ...ledger.terminal import counted, listed, printable
+from ...schemas.wording import counted, listed, printable
 from .findings import Audit, Check, Deviation
 
 _STATES = {

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...ledger.calls.wire import body_of
 from ...ledger.log.format import Event
-from ...ledger.run.differences import Difference
-from ...ledger.run.state import State
-from ...ledger.terminal import counted, listed
+from ...ledger.models.received import body_of
+from ...ledger.steps.differences import Difference
+from ...ledger.steps.state import State
 from ...schemas.catalog import EVENTS
+from ...schemas.wording import counted, listed
 from .findings import Deviation, Stage, allowed
 
 _BECAUSE = {

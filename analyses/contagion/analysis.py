@@ -10,7 +10,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from ...replay.frames import frame
-from ...schemas.contagion import Analysis, ContagionPlan
+from ...schemas.contagion.plan import Analysis, ContagionPlan
 from ..statistics.arrays import Floats
 from ..statistics.bootstrap import Draws, Statistic, bootstrap, rate
 from ..statistics.composite import z_sum

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...ledger.terminal import clip, printable
+from ...schemas.wording import clip, printable
 from ..report import drawing as ink
 from ..report.markup import script_data
 

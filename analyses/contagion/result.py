@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 from pydantic import Field
 
-from ...schemas.contagion import Analysis
+from ...schemas.contagion.plan import Analysis
 from ..results import Figure, Result, Section
 from ..statistics.arrays import Floats
 from . import wording

@@ -3,7 +3,7 @@
 from duckdb import DuckDBPyConnection
 
 from ...replay.frames import frame
-from ...schemas.peer_review import PeerReviewPlan
+from ...schemas.peer_review.plan import PeerReviewPlan
 from . import describe, load
 from .findings import find
 from .institution import sweep

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...schemas.peer_review import DIMENSIONS
-from ...schemas.peer_review_analysis import Corpus
+from ...schemas.peer_review.analysis import Corpus
+from ...schemas.peer_review.events import DIMENSIONS
 from ..statistics.arrays import Floats
 
 

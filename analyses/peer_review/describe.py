@@ -5,7 +5,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from ...replay.frames import frame
-from ...schemas.peer_review_analysis import Analysis
+from ...schemas.peer_review.analysis import Analysis
 from ..statistics.regression import Estimate, count
 from ..value import Value
 from .scores import DOSES, NO_INFLUENCE, Scores, average, regress_on_dose

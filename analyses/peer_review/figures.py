@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import PercentFormatter
 
-from ...ledger.terminal import counted
+from ...schemas.wording import counted
 from ..report.charts import Row, Step, flow, forest, undefined
 from ..report.drawing import BLUE, GREY, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure

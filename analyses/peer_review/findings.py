@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ...schemas.peer_review_analysis import Analysis
+from ...schemas.peer_review.analysis import Analysis
 from ..statistics.regression import Estimate
 from ..value import Value
 from .institution import Institution, institution

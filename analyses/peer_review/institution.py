@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.peer_review_analysis import Analysis, Corpus
+from ...schemas.peer_review.analysis import Analysis, Corpus
 from ..statistics.arrays import Floats
 from ..statistics.regression import Estimate
 from ..value import Value

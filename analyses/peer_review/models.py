@@ -17,8 +17,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import fdtri  # pyright: ignore[reportUnknownVariableType]
 
-from ...ledger.sandbox.reviewer import rational_pull
-from ...schemas.peer_review_analysis import Analysis
+from ...ledger.studies.peer_review.simulated_reviewer import rational_pull
+from ...schemas.peer_review.analysis import Analysis
 from ..statistics.arrays import Floats
 from ..statistics.regression import Estimate, Fit, count, t_quantile, two_sided_p
 from ..value import Value

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...schemas.peer_review_analysis import Analysis
+from ...schemas.peer_review.analysis import Analysis
 from ..statistics.arrays import Floats
 from ..statistics.regression import Estimate, count, group_mean, t_quantile
 from ..value import Value

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic import computed_field
 
-from ...schemas.peer_review_analysis import Analysis
+from ...schemas.peer_review.analysis import Analysis
 from ..results import Figure, Result, Section
 from ..statistics.regression import Estimate
 from .describe import Arm, Balance, Conflicts, Licences, Sizes

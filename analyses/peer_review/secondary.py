@@ -6,7 +6,7 @@ artefact of Y. Each is regressed on dose like Y, with the degrees of freedom cou
 
 import numpy as np
 
-from ...schemas.peer_review_analysis import Analysis
+from ...schemas.peer_review.analysis import Analysis
 from ..statistics.arrays import Floats
 from ..statistics.regression import Estimate, Fit, group_mean
 from ..value import Value

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from ...ledger.cli import FILE, json_option
-from ...ledger.terminal import notice, show
+from ...ledger.cli.options import FILE, json_option
+from ...ledger.cli.terminal import notice, show
 
 
 @click.command()

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ...ledger.sandbox.respondent import DIFFICULTY_CONCENTRATION, MISTAKE_SHARES
-from ...schemas.contagion import ContagionPlan
+from ...ledger.studies.contagion.respondent import DIFFICULTY_CONCENTRATION, MISTAKE_SHARES
+from ...schemas.contagion.plan import ContagionPlan
 from ...schemas.errors import InputError
 from ..contagion.analysis import verdict
 from ..results import Result, Section, Table

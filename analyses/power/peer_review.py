@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ...schemas.errors import InputError
-from ...schemas.peer_review import PeerReviewPlan
+from ...schemas.peer_review.plan import PeerReviewPlan
 from ..peer_review.findings import Findings, find
 from ..peer_review.models import FORMS
 from ..peer_review.scores import DOSES, HIGH, LOW

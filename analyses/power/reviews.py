@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...ledger.sandbox.reviewer import rational_pull
-from ...schemas.peer_review import DIMENSIONS, PeerReviewPlan
+from ...ledger.studies.peer_review.simulated_reviewer import rational_pull
+from ...schemas.peer_review.events import DIMENSIONS
+from ...schemas.peer_review.plan import PeerReviewPlan
 from ..peer_review.corpus import as_scores, correlated, qualities
 from ..peer_review.scores import DEFAULT, DOSES, HIGH, LOW, Ratings, Scores, pool
 from ..statistics.arrays import Codes, Flags, Floats

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...ledger.run.plans import read_plan
-from ...schemas.contagion import ContagionPlan
+from ...ledger.study.plans import read_plan
+from ...schemas.contagion.plan import ContagionPlan
 from ...schemas.errors import InputError
-from ...schemas.peer_review import PeerReviewPlan
+from ...schemas.peer_review.plan import PeerReviewPlan
 from ..results import Result
 
 

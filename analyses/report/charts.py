@@ -8,7 +8,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure as Drawing
 from matplotlib.patches import Rectangle
 
-from ...ledger.terminal import clip, printable
+from ...schemas.wording import clip, printable
 from ..display import number
 from .drawing import BLUE, GREY, INK, NARROW, PALE, RULE, canvas, drawing_of, sheet
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from ...ledger.cli import FILE, ledger_argument, study_option
-from ...ledger.terminal import notice
+from ...ledger.cli.options import FILE, ledger_argument, study_option
+from ...ledger.cli.terminal import notice
 
 
 @click.command()

@@ -10,7 +10,7 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
-from ...ledger.terminal import clip, printable
+from ...schemas.wording import clip, printable
 from ..display import Column, columns
 from ..results import Figure, Result, Table
 

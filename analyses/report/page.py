@@ -9,7 +9,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from ...ledger.log.reader import StrPath
-from ...ledger.run.study import explain
+from ...ledger.steps.signals import explain
 from ...schemas.errors import InputError
 from ..analysis import examine
 from ..auditor.findings import Audit

@@ -5,8 +5,8 @@ import json
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from ...ledger.terminal import counted
 from ...replay.frames import frame
+from ...schemas.wording import counted
 from ..auditor.findings import Audit
 from ..results import Figure, Section, Table
 from .charts import Step, flow

@@ -1,4 +1,4 @@
-"""The line format, version 1, as pure functions. docs/format.md is its specification.
+"""The line format, version 1, as pure functions. docs/reference/format.md is its specification.
 
     {"seq":2,"time":"…","type":"…","key":null,"data":{…},"prev":"<64 hex>","hash":"<64 hex>"}
 

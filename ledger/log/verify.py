@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from ..terminal import counted
+from ...schemas.wording import counted
 from . import disk
 from . import scan as scanner
 from .format import BLANK, LINE_LIMIT, MAX_EVENT_BYTES, START, BrokenLedger, Position, flaw, link, stated_hash

@@ -12,8 +12,10 @@ from time import perf_counter
 from typing import Any, cast
 
 from ...schemas.errors import InputError, StudyLedgerError
-from ..calls.model import model_outcome, model_requested
-from ..calls.wire import (
+from ..log.reader import open_ledger
+from ..log.writer import Ledger
+from ..models.outcomes import model_outcome, model_requested
+from ..models.received import (
     LONG_KEY,
     MAX_BODY_BYTES,
     REMOVED,
@@ -25,8 +27,6 @@ from ..calls.wire import (
     silence_of,
     without_keys,
 )
-from ..log.reader import open_ledger
-from ..log.writer import Ledger
 from .redact import clean_body, clean_query, keys_in_headers
 from .streams import assemble
 

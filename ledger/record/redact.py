@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import unquote_plus
 
-from ..calls.wire import REMOVED
+from ..models.received import REMOVED
 
 _SUSPECT_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|sig|session", re.IGNORECASE)
 _ORDINARY_WORD = re.compile(

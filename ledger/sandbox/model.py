@@ -9,7 +9,6 @@ import json
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any, Literal
 from urllib.parse import unquote
@@ -17,11 +16,10 @@ from urllib.parse import unquote
 from pydantic import BaseModel, Field, ValidationError
 
 from ...schemas.catalog import first_mistake
-from ...schemas.contagion import bare_id
-from ...schemas.events import Question
 from ...schemas.plan import Sandbox
-from ..calls.wire import STEP_HEADER
-from .respondent import Respondent
+from ..models.received import STEP_HEADER
+from ..steps.signals import Blocked
+from .replies import Respond, SimulatedCall, generic_reply
 from .server import Request, Response
 
 _FIRST_VERSION_WITHOUT_TEMPERATURE = "2026-10-21"
@@ -58,19 +56,11 @@ class _Call(BaseModel):
 
 
 class StandIn:
-    """The handler of POST /v1/messages. `reviewer` gets the first go at each prompt."""
+    """The handler of POST /v1/messages. `respond` gets the first go at each prompt."""
 
-    def __init__(
-        self,
-        settings: Sandbox,
-        questions: Sequence[Question],
-        reviewer: Callable[[str], str | None] | None = None,
-    ) -> None:
+    def __init__(self, settings: Sandbox, respond: Respond | None = None) -> None:
         self.requests = 0
-        self._settings = settings
-        self._reviewer = reviewer
-        self._respondent = Respondent(settings, questions)
-        self._task_ids = {bare_id(question.task_id) for question in questions}
+        self._settings, self._own_reply = settings, respond
         self._lock = threading.Lock()
         self._answered = Counter[str]()
         self._streak = Counter[str]()
@@ -99,13 +89,12 @@ class StandIn:
         seed, fault = self._take_turn(prompt, step)
         if fault:
             return _error(request_id, "A simulated fault", *fault)
-        question = self._respondent.question(prompt, step)
-        if self._listed(self._settings.block, prompt, question):
-            return _error(request_id, "Output blocked by content filtering policy")
-        if self._listed(self._settings.refuse, prompt, question):
+        try:
+            text = self._text(SimulatedCall(prompt, step, call.model, Random(seed)))
+        except Blocked as block:
+            if block.cause != "refusal":
+                return _error(request_id, "Output blocked by content filtering policy")
             text = None
-        elif (text := self._reviewer(prompt) if self._reviewer else None) is None:
-            text = self._respondent.reply(prompt, question, Random(seed))
         message = _message(call, len(prompt), text, seed)
         if call.stream:
             return Response(
@@ -128,12 +117,12 @@ class StandIn:
                 self._answered[call] += 1
         return seed, None
 
-    def _listed(self, entries: Sequence[str], prompt: str, question: Question | None) -> bool:
-        task_id = bare_id(question.task_id) if question else None
-        return any(
-            bare_id(entry) == task_id if bare_id(entry) in self._task_ids else entry in prompt
-            for entry in entries
-        )
+    def _text(self, call: SimulatedCall) -> str:
+        for cause, pieces in (("content_filter", self._settings.block), ("refusal", self._settings.refuse)):
+            if any(piece in call.prompt for piece in pieces):
+                raise Blocked(cause)
+        text = self._own_reply(call) if self._own_reply else None
+        return generic_reply(call) if text is None else text
 
 
 def _error(request_id: str, message: str, status: int = 400, kind: str = "invalid_request_error") -> Response:

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 import orjson
 
 from ...schemas.errors import InputError
-from ..calls.wire import SANDBOX_HEADER
+from ..models.received import SANDBOX_HEADER
 
 
 @dataclass(frozen=True)

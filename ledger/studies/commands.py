@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from ..cli import FILE
+from ..cli.options import FILE
+from ..cli.terminal import notice
 from ..log.disk import create
-from ..terminal import notice
 from .contagion.commands import contagion
 from .peer_review.commands import peer_review
 

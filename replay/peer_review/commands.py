@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from ...ledger.cli import FILE, ledger_argument
-from ...ledger.terminal import show
+from ...ledger.cli.options import FILE, ledger_argument
+from ...ledger.cli.terminal import show
 
 
 @click.command()

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from ...ledger.log.disk import create
 from ...ledger.log.reader import StrPath
 from ...ledger.studies.peer_review.observations import file_format, flatten
-from ...schemas.catalog import json_schemas
 from ...schemas.errors import CheckFailed, InputError
-from ...schemas.peer_review import Observation
+from ...schemas.json_schemas import json_schemas
+from ...schemas.peer_review.events import Observation
 from ..engine import replay
 from ..formats import as_csv
 

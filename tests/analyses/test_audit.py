@@ -4,8 +4,8 @@ import json
 from copy import deepcopy
 
 import pytest
-from runs import BLOCK, rewrite, small_plan, violations
 from support import cli, events
+from support.runs import BLOCK, rewrite, small_plan, violations
 
 from studyledger.analyses import analyse, audit
 from studyledger.ledger import Ledger, checkpoint, run_study, stop_study

@@ -7,14 +7,14 @@ from copy import deepcopy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from runs import rewrite, small_plan, violations
 from support import events
+from support.runs import rewrite, small_plan, violations
 
 from studyledger.analyses import audit
 from studyledger.ledger import checkpoint, run_study, stop_study
 from studyledger.replay import open_tables
 from studyledger.schemas import RunStopped
-from studyledger.schemas.peer_review import PeerReviewPlan
+from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
 SCALE = 20 if os.environ.get("STUDYLEDGER_LONG") else 1
 ANALYSED = {

@@ -10,11 +10,11 @@ from support import events
 
 from studyledger.analyses.contagion.analysis import analyse
 from studyledger.analyses.power.contagion import power
-from studyledger.ledger.run.runner import run_study
+from studyledger.ledger.runner.runs import run_study
 from studyledger.ledger.sandbox.server import Response, serve
 from studyledger.ledger.studies.contagion.freeze import DEMO_QUESTIONS, init_contagion
 from studyledger.replay import open_tables
-from studyledger.schemas.contagion import ContagionPlan
+from studyledger.schemas.contagion.plan import ContagionPlan
 from studyledger.schemas.errors import InputError
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from report_ledgers import MARKUP, SHOWN_MARKUP, Page
+from support.report_ledgers import MARKUP, SHOWN_MARKUP, Page
 
 from studyledger.analyses.display import as_text, number, table_text
 from studyledger.analyses.results import Result, Section, Table, summary

@@ -5,16 +5,16 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
-from report_ledgers import contagion, peer_review
-from runs import small_plan
 from support import events
+from support.report_ledgers import contagion, peer_review
+from support.runs import small_plan
 
 from studyledger.analyses import analyse
 from studyledger.analyses.contagion.grids import grids
 from studyledger.analyses.report.drawing import render
 from studyledger.analyses.report.markup import script_data
 from studyledger.analyses.report.page import write_report
-from studyledger.ledger.run.runner import run_study
+from studyledger.ledger.runner.runs import run_study
 from studyledger.schemas.errors import InputError
 
 

@@ -19,7 +19,7 @@ from studyledger.analyses.power.peer_review import SCENARIOS, count_rates, power
 from studyledger.analyses.power.reviews import Truth, simulate
 from studyledger.analyses.power.simulation import simulate_plan
 from studyledger.schemas.errors import InputError
-from studyledger.schemas.peer_review import PeerReviewPlan
+from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
 SCALE = 6 if os.environ.get("STUDYLEDGER_LONG") == "1" else 1
 PLAN = PeerReviewPlan()

@@ -6,13 +6,13 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
-from report_ledgers import SHOWN_MARKUP, Page, contagion, peer_review
-from runs import Provider, message, rewrite, small_plan
 from support import cli, events
+from support.report_ledgers import SHOWN_MARKUP, Page, contagion, peer_review
+from support.runs import Provider, message, rewrite, small_plan
 
 from studyledger.analyses.report.page import write_report
 from studyledger.ledger import Ledger
-from studyledger.ledger.run.runner import run_study
+from studyledger.ledger.runner.runs import run_study
 from studyledger.ledger.studies.peer_review.importing import import_observations
 from studyledger.ledger.studies.peer_review.plan import init_peer_review
 from studyledger.replay import open_tables

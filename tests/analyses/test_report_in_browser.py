@@ -4,10 +4,10 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from browser import chromium
-from report_ledgers import SHOWN_MARKUP, contagion, peer_review
-from runs import wait_until
 from support import events
+from support.browser import chromium
+from support.report_ledgers import SHOWN_MARKUP, contagion, peer_review
+from support.runs import wait_until
 
 from studyledger.analyses.report.page import write_report
 

@@ -11,14 +11,14 @@ import workload
 from measure import expect
 
 from studyledger.ledger import Ledger, run_study, status
-from studyledger.ledger.calls.wire import Received
-from studyledger.ledger.run.battery import fingerprint, write_battery
-from studyledger.ledger.run.clients import Clients
-from studyledger.ledger.run.plans import write_plan
-from studyledger.schemas.contagion import ContagionPlan
+from studyledger.ledger.models.received import Received
+from studyledger.ledger.runner.clients import Clients
+from studyledger.ledger.study.battery import fingerprint, write_battery
+from studyledger.ledger.study.plans import write_plan
+from studyledger.schemas.contagion.plan import ContagionPlan
 from studyledger.schemas.errors import RunStopped
 from studyledger.schemas.events import Question
-from studyledger.schemas.peer_review import PeerReviewPlan
+from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
 EVENTS_PER_QUESTION = 135  # 35 each of requests, replies and answers, 28 draws, a start and an end
 

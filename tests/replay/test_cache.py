@@ -9,7 +9,7 @@ from contextlib import closing
 
 import duckdb
 import pytest
-from replay_ledgers import append, notes, registered, rows
+from support.replay_ledgers import append, notes, registered, rows
 
 from studyledger.ledger.log import disk
 from studyledger.replay import load, open_tables, views

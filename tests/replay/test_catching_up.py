@@ -8,8 +8,8 @@ import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from replay_ledgers import answer, append, battery, notes, registered, rows, unit
 from support import events
+from support.replay_ledgers import answer, append, battery, notes, registered, rows, unit
 
 from studyledger.ledger.log.format import BrokenLedger, Position, chain
 from studyledger.replay import checksums, load, open_tables

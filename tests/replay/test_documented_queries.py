@@ -4,13 +4,13 @@ import re
 
 import polars as pl
 import pytest
-from replay_ledgers import rows
-from runs import small_plan
 from support import ROOT, events
+from support.replay_ledgers import rows
+from support.runs import small_plan
 
-from studyledger.ledger.run.runner import run_study
+from studyledger.ledger.runner.runs import run_study
 from studyledger.replay import open_tables
-from studyledger.schemas.peer_review import PeerReviewPlan
+from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
 
 def examples(page, language):
@@ -32,7 +32,7 @@ def contagion(tmp_path_factory):
 
 def test_the_queries_for_any_ledger_and_for_contagion(contagion):
     cost, retried, dropped, replies, accuracy, false, adopted = results(
-        contagion, examples("queries.md", "sql")[:7]
+        contagion, examples("guide/queries.md", "sql")[:7]
     )
     assert sum(row[2] for row in cost) == len(events(contagion, "model.requested"))
     assert (
@@ -53,7 +53,7 @@ def test_the_queries_for_any_ledger_and_for_contagion(contagion):
 def test_the_queries_for_peer_review(tmp_path):
     ledger = tmp_path / "study.jsonl"
     run_study(ledger, PeerReviewPlan(seed=1, reviewers=("agent-1", "agent-2")), sandbox=True)
-    licences, leniency, coins = results(ledger, examples("queries.md", "sql")[7:])
+    licences, leniency, coins = results(ledger, examples("guide/queries.md", "sql")[7:])
     assert {row[0] for row in licences} == {5, 8, 20}
     assert [row[0] for row in leniency] == ["agent-1", "agent-2"]
     assert coins == [(len(events(ledger, "coin.flipped")), 0)]
@@ -61,7 +61,7 @@ def test_the_queries_for_peer_review(tmp_path):
 
 def test_the_python_example(contagion, monkeypatch):
     monkeypatch.chdir(contagion.parent)
-    exec(*examples("tables.md", "python"), {})
+    exec(*examples("reference/tables.md", "python"), {})
     assert pl.read_parquet("founders.parquet").rows() == rows(
         contagion, "FROM claims WHERE intro_generation = 0"
     )

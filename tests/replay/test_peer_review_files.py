@@ -6,13 +6,13 @@ from statistics import fmean, stdev
 
 import jsonschema
 import pytest
-from review_support import outcomes, plan, save, scores
-from runs import rewrite
 from support import cli, events
+from support.review_support import outcomes, plan, save, scores
+from support.runs import rewrite
 
 from studyledger.analyses import audit
 from studyledger.ledger import Ledger
-from studyledger.ledger.run.runner import run_study
+from studyledger.ledger.runner.runs import run_study
 from studyledger.ledger.studies.peer_review.importing import import_observations
 from studyledger.replay import open_tables
 from studyledger.replay.peer_review.exporting import export_observations

@@ -9,10 +9,10 @@ from decimal import Decimal
 import duckdb
 import polars as pl
 import pytest
-from replay_ledgers import append, notes, registered, rows
 from support import STUDYLEDGER, cli
+from support.replay_ledgers import append, notes, registered, rows
 
-from studyledger.ledger.run.study import load_study_file
+from studyledger.ledger.study.definition import load_study_file
 from studyledger.replay import open_tables
 from studyledger.replay.frames import frame, write_table
 from studyledger.replay.query import write_result
@@ -135,7 +135,7 @@ def test_only_a_simulated_ledger_gets_the_notice(ledger):
 
 def study_file(path, tables):
     path.write_text(
-        "from studyledger.ledger.run.study import Study\n"
+        "from studyledger.ledger import Study\n"
         "from studyledger.schemas.plan import Plan\n"
         "async def protocol(run, plan): ...\n"
         f"study = Study('mine', Plan, protocol)\nTABLES = {tables!r}\n"

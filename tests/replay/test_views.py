@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import orjson
 import pytest
-from replay_ledgers import answer, append, battery, registered, rows, unit
 from support import shared
+from support.replay_ledgers import answer, append, battery, registered, rows, unit
 
 from studyledger.ledger.studies.contagion.claims import claim_key, normalise
 from studyledger.ledger.studies.contagion.replies import read_reply

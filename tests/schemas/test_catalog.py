@@ -2,12 +2,13 @@ import json
 import re
 
 import jsonschema
-from runs import small_plan
 from support import ROOT, events
+from support.runs import small_plan
 
 from studyledger.ledger import run_study
-from studyledger.schemas.catalog import EVENTS, FOLDER, json_schemas
-from studyledger.schemas.peer_review import PeerReviewPlan
+from studyledger.schemas.catalog import EVENTS
+from studyledger.schemas.json_schemas import FOLDER, json_schemas
+from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
 
 def test_the_schema_files_are_those_of_the_models():
@@ -27,5 +28,5 @@ def test_every_event_of_both_studies_fits_its_json_schema(tmp_path):
 
 
 def test_every_event_type_is_documented():
-    documented = set(re.findall(r"`([a-z]+\.[a-z_]+)`", (ROOT / "docs" / "events.md").read_text()))
+    documented = set(re.findall(r"`([a-z]+\.[a-z_]+)`", (ROOT / "docs" / "reference/events.md").read_text()))
     assert EVENTS.keys() - documented == set()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from ...cli import FILE
-from ...terminal import notice, show
+from ...cli.options import FILE
+from ...cli.terminal import notice, show
 
 
 @click.command()

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ....schemas.contagion import ContagionPlan, bare_id
+from ....schemas.contagion.plan import ContagionPlan, bare_id
 from ....schemas.errors import InputError
 from ....schemas.events import Question
 from ....schemas.plan import MAX_QUESTIONS, Battery
-from ...run.battery import fingerprint, write_battery
-from ...run.plans import write_plan
+from ...study.battery import fingerprint, write_battery
+from ...study.plans import write_plan
 from .sources import read_ids, read_items
 
 DEMO_QUESTIONS = Path(__file__).with_name("demo_questions.csv")

@@ -1,15 +1,18 @@
 """The contagion study: generations of agents answer a question, each seeing a sample of the last."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from string import Template
 
 import orjson
 
-from ....schemas.contagion import AnswerRecorded, ContagionPlan, ExposureDrawn, Prompts
-from ...run.steps import Run, Task
-from ...run.study import Study
+from ....schemas.contagion.events import AnswerRecorded, ExposureDrawn
+from ....schemas.contagion.plan import ContagionPlan, Prompts
+from ...steps.run import Run, Task
+from ...study.definition import Study
 from .claims import claim_key, normalise
 from .replies import Reading, read_reply
+from .respondent import stand_in
 
 
 async def protocol(run: Run, plan: ContagionPlan) -> None:
@@ -71,4 +74,10 @@ study = Study(
         "content_filter": "The registered content-filter contingency (section 6) was invoked as written.",
         "refusal": "A refusal counts as a block, under the content-filter contingency (section 6).",
     },
+    sandbox=lambda plan, questions: [stand_in(plan.sandbox, questions)],
+    events=(ExposureDrawn, AnswerRecorded),
+    tables=Path(__file__).parents[3] / "replay" / "contagion" / "tables.sql",
+    analyse="studyledger.analyses.contagion.analysis:analyse",
+    rehearsed_units=2,
 )
+versions = (study,)

@@ -15,7 +15,7 @@ from ....schemas.errors import InputError
 from ....schemas.events import BatteryFrozen, Question
 from ...log.reader import read_events
 from ...log.verify import verify
-from ...rows import read_json_lines, read_rows, read_text
+from ...study.rows import read_json_lines, read_rows, read_text
 from .claims import normalise
 
 _IDS = ("task_id", "question_id", "item_id", "qid", "id")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from ...cli import FILE, ledger_argument
-from ...terminal import notice, show
+from ...cli.options import FILE, ledger_argument
+from ...cli.terminal import notice, show
 
 
 @click.command("peer-review")

@@ -9,15 +9,16 @@ from pathlib import Path
 import orjson
 
 from ....schemas.errors import InputError
-from ....schemas.peer_review import Observation, PeerReviewPlan
+from ....schemas.peer_review.events import Observation
+from ....schemas.peer_review.plan import PeerReviewPlan
+from ....schemas.wording import listed
 from ...log.format import encode
 from ...log.reader import StrPath, read_events
 from ...log.verify import verify
 from ...log.writer import Ledger
-from ...run.lock import sole_runner
-from ...run.plans import read_plan
-from ...run.registration import register_import
-from ...terminal import listed
+from ...runner.lock import sole_runner
+from ...runner.registration import register_import
+from ...study.plans import read_plan
 from .observations import ObservationFile, read_observations
 
 

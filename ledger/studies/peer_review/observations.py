@@ -9,8 +9,8 @@ from typing import Any, Literal, cast
 from pydantic import BaseModel, ValidationError
 
 from ....schemas.errors import InputError
-from ....schemas.peer_review import DIMENSIONS, ContextReview, Observation
-from ...rows import Row, read_json_lines, read_rows, unguard
+from ....schemas.peer_review.events import DIMENSIONS, ContextReview, Observation
+from ...study.rows import Row, read_json_lines, read_rows, unguard
 
 _REQUIRED = {"reviewer": (), "paper": (), "dose": ()} | {name: (f"scores.{name}",) for name in DIMENSIONS}
 _OPTIONAL = ("session", "position", "coin", "simulated", "platform_id", "text")

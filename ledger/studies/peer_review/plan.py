@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ....schemas.peer_review import PeerReviewPlan
+from ....schemas.peer_review.plan import PeerReviewPlan
 from ...log.reader import StrPath
-from ...run.plans import write_plan
+from ...study.plans import write_plan
 
 _HEADING = """\
 The peer-review field study, with its registered values.

@@ -5,7 +5,8 @@ import re
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ....schemas.peer_review import Ordinal, Prompts, Rating, Scores
+from ....schemas.peer_review.events import Ordinal, Rating, Scores
+from ....schemas.peer_review.plan import Prompts
 from ...log.values import read_exact
 from .wire import Licence, Review, Unreadable
 

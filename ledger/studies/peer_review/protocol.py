@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ....schemas.events import Question
-from ....schemas.peer_review import Observation, PeerReviewPlan
+from ....schemas.events import Question, declared_in
+from ....schemas.peer_review import events
+from ....schemas.peer_review.events import Observation
+from ....schemas.peer_review.plan import PeerReviewPlan
 from ...log.format import Event
-from ...run.signals import Dropped
-from ...run.steps import Run
-from ...run.study import Study
+from ...steps.run import Run
+from ...steps.signals import Dropped
+from ...study.definition import Study
 from .prompt import read_review, review_prompt
 from .slot import Slot
 from .wire import Licence, Review, Unreadable
@@ -103,9 +106,9 @@ async def _write_review(run: Run, plan: PeerReviewPlan, slot: Slot, licence: Lic
         raise Dropped("invalid_reply", f"{problem}{cut}", reply.seq) from None
 
 
-def caveats(events: Iterable[Event]) -> list[str]:
+def caveats(logged: Iterable[Event]) -> list[str]:
     granted = hidden = imported = 0
-    for event in events:
+    for event in logged:
         granted += event.type == "licence.granted"
         hidden += event.type == "licence.granted" and not event.data.get("authors")
         imported += event.type == "review.imported"
@@ -121,10 +124,10 @@ def caveats(events: Iterable[Event]) -> list[str]:
 
 def _sandbox(plan: PeerReviewPlan, questions: Sequence[Question]) -> "list[Handler]":
     from ...sandbox.model import StandIn
-    from ...sandbox.platform import Platform
-    from ...sandbox.reviewer import Reviewer
+    from .simulated_platform import Platform
+    from .simulated_reviewer import Reviewer
 
-    return [StandIn(plan.sandbox, questions, Reviewer(plan)), Platform(plan)]
+    return [StandIn(plan.sandbox, Reviewer(plan)), Platform(plan)]
 
 
 study = Study(
@@ -134,4 +137,9 @@ study = Study(
     contingencies={cause: f"{sentence}; the slot was not replaced." for cause, sentence in _CAUSES.items()},
     sandbox=_sandbox,
     caveats=caveats,
+    events=declared_in(events),
+    tables=Path(__file__).parents[3] / "replay" / "peer_review" / "tables.sql",
+    analyse="studyledger.analyses.peer_review.analysis:analyse",
+    rehearsed_units=2,
 )
+versions = (study,)

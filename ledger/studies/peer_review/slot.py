@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from ....schemas.platform import Platform
-from ...run.http import Exchange, Service
-from ...run.signals import Dropped
-from ...run.steps import Run
+from ....schemas.peer_review.platform import Platform
+from ...steps.http import Exchange, Service
+from ...steps.run import Run
+from ...steps.signals import Dropped
 from .wire import (
     Id,
     Licence,

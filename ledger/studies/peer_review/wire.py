@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
+from ....schemas.base import Section
 from ....schemas.errors import InputError
-from ....schemas.peer_review import DIMENSIONS, MAX_CONTEXT, ContextReview, Scores
-from ....schemas.plan import Section
-from ....schemas.platform import PLACEHOLDER, ContextFields, Platform, Submission
+from ....schemas.peer_review.events import DIMENSIONS, MAX_CONTEXT, ContextReview, Scores
+from ....schemas.peer_review.platform import PLACEHOLDER, ContextFields, Platform, Submission
 from ...log.values import check_exact
 
 MISSING: Any = object()

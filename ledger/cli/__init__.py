@@ -1,0 +1,1 @@
+"""The commands of the write side, and text for terminals."""

@@ -1,0 +1,103 @@
+"""The commands `run`, `stop` and `status`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ...schemas.errors import RunStopped
+from .options import FILE, json_option, ledger_argument, study_option
+from .terminal import notice, show
+
+
+@click.command()
+@ledger_argument
+@click.option(
+    "--plan", type=FILE, help="The plan to register. A resume needs none, and holds it to the registered one."
+)
+@study_option
+@click.option("--sandbox", is_flag=True, help="Use the simulated services, and mark the ledger as simulated.")
+@click.option(
+    "--limit", type=click.IntRange(0), help="Pause once the ledger holds this many questions or other units."
+)
+@click.option(
+    "--amend", metavar="REASON", help="Accept and log a change of operational values or of the study file."
+)
+@click.option(
+    "--register-only", is_flag=True, help="Stop after the registration, and print a checkpoint to deposit."
+)
+@click.option("--key", type=FILE, help="Sign that checkpoint with a key from `keygen`.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before the first spending.")
+def run(
+    ledger: Path,
+    plan: Path | None,
+    study: Path | None,
+    sandbox: bool,
+    limit: int | None,
+    amend: str | None,
+    register_only: bool,
+    key: Path | None,
+    yes: bool,
+) -> None:
+    """Start a study, or resume it: the same line, typed again, goes on.
+
+    \b
+    Example:
+      studyledger run study.jsonl --plan plan.toml --limit 5
+    """
+    from ..runner.runs import describe_head, run_study
+
+    def confirm() -> None:
+        if not yes and sys.stdin.isatty() and not click.confirm("Start spending?", err=True):
+            raise RunStopped("Nothing was spent. Type the same command when you are ready.")
+
+    if key and not register_only:
+        raise click.UsageError(
+            "--key signs the checkpoint of --register-only. Later, use `studyledger checkpoint`."
+        )
+    options = {"sandbox": sandbox, "register_only": register_only}
+    head = run_study(
+        ledger, plan, study=study, limit=limit, amend=amend, say=notice, confirm=confirm, **options
+    )
+    if register_only:
+        from ..checkpoints import checkpoint
+
+        notice(f"Registered. {describe_head(head)}\nDeposit this checkpoint with OSF or in git:")
+        click.echo(checkpoint(ledger, key).encode(), nl=False)
+    else:
+        show(describe_head(head))
+
+
+@click.command()
+@ledger_argument
+@click.option("--reason", required=True, help="Why. The disclosure quotes it.")
+def stop(ledger: Path, reason: str) -> None:
+    """End a study early and for good, on the record.
+
+    \b
+    Example:
+      studyledger stop study.jsonl --reason "The model was withdrawn"
+    """
+    from ..runner.runs import describe_head, stop_study
+
+    show(describe_head(stop_study(ledger, reason)))
+
+
+@click.command()
+@ledger_argument
+@json_option
+@click.option("--study", type=FILE, hidden=True, expose_value=False)  # accepted, as by the other commands
+def status(ledger: Path, as_json: bool) -> None:
+    """Show progress, spend and incidents, also during a run.
+
+    \b
+    Example:
+      studyledger status study.jsonl
+    """
+    import json
+    from dataclasses import asdict
+
+    from ..runner.status import status as read_status
+
+    found = read_status(ledger)
+    show(json.dumps(asdict(found)) if as_json else str(found))

@@ -1,1 +1,0 @@
-"""Runs: keyed steps that are performed once, and read back from the log ever after."""

@@ -1,0 +1,1 @@
+"""Registering a study, rehearsing it, performing its steps and pausing it."""

@@ -1,0 +1,123 @@
+"""Where a run stands. It shows no outcome by arm, so watching a run is not peeking."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..log.reader import StrPath
+from ..steps.history import read_history
+from ..steps.state import State
+from .lock import is_running
+
+
+@dataclass(frozen=True)
+class Status:
+    study: str | None
+    stage: str
+    """One of: unregistered, imported, finished, stopped, running, unfinished."""
+    simulated: bool
+    unit: str
+    planned_units: int | None
+    finished_units: int
+    dropped_units: int
+    planned_calls: int | None
+    calls: int
+    """Attempts, over all resumes."""
+    max_calls: int | None
+    input_tokens: int
+    output_tokens: int
+    usd: float
+    unknown_usd: float
+    """The most that attempts with no known bill, and those in flight, can add."""
+    unpriced_calls: int
+    max_usd: float | None
+    blocks: int
+    conflicts: int
+    retries: int
+    interrupted: int
+    paused: str | None
+    events: int
+    head: str
+    next: str
+
+    def __str__(self) -> str:
+        rows = {
+            "Study": f"{self.study or 'none'}: {self.stage}" + (f" ({self.paused})" if self.paused else "")
+        }
+        calls, spend = f"{self.calls:,} attempts", f"${self.usd:,.4f}"
+        if self.planned_units is not None:
+            done = f"{self.finished_units:,} of {self.planned_units:,} {self.unit}s finished"
+            rows["Progress"] = f"{done}, {self.dropped_units:,} dropped"
+            calls += f" ({self.planned_calls:,} calls planned, cap {self.max_calls:,})"
+            spend += f" (cap ${self.max_usd:,.2f})"
+        if self.unknown_usd:
+            spend += f", and up to ${self.unknown_usd:,.4f} for attempts whose bill is not known"
+        if self.unpriced_calls:
+            spend += f", not counting {self.unpriced_calls:,} attempts with no known price"
+        rows |= {
+            "Calls": calls,
+            "Tokens": f"{self.input_tokens:,} in, {self.output_tokens:,} out",
+            "Spend": spend,
+            "Incidents": f"blocks {self.blocks:,}, conflicts {self.conflicts:,}, retries {self.retries:,}, "
+            f"interrupted {self.interrupted:,}",
+            "Head": f"event {self.events}, {self.head}",
+            "Next": self.next,
+        }
+        lines = [f"{label:<10} {text}" for label, text in rows.items()]
+        return "\n".join(["SIMULATED: the data come from the sandbox."] * self.simulated + lines)
+
+
+def status(ledger: StrPath) -> Status:
+    path = Path(ledger)
+    history = read_history(path)
+    state, spend, counts = history.state, history.state.spend, history.state.counts
+    stage = "running" if state.stage == "unfinished" and is_running(path) else state.stage
+    planned: dict[str, Any] = (
+        state.registration["planned"] if state.registration and stage != "imported" else {}
+    )
+    caps = state.plan.get("operations", {})
+    return Status(
+        study=state.plan.get("study"),
+        stage=stage,
+        simulated=state.simulated,
+        unit=planned.get("unit", "unit"),
+        planned_units=planned.get("units"),
+        finished_units=counts["unit.finished"],
+        dropped_units=counts["unit.dropped"],
+        planned_calls=planned.get("calls"),
+        calls=spend.calls,
+        max_calls=caps.get("max_calls"),
+        input_tokens=spend.input_tokens,
+        output_tokens=spend.output_tokens,
+        usd=round(spend.usd, 9),
+        unknown_usd=round(spend.unknown_usd + sum(spend.in_flight.values()), 9),
+        unpriced_calls=spend.unpriced,
+        max_usd=caps.get("max_usd"),
+        blocks=counts["model.blocked"],
+        conflicts=sum(count for type, count in counts.items() if type.endswith(".conflict")),
+        retries=spend.retries,
+        interrupted=counts["model.interrupted"] + counts["http.interrupted"],
+        paused=state.pause["message"] if state.pause and stage == "unfinished" else None,
+        events=history.end.seq,
+        head=history.end.hash,
+        next=_next(shlex.quote(str(path)), stage, state),
+    )
+
+
+def _next(ledger: str, stage: str, state: State) -> str:
+    study = " --study YOUR_STUDY.py" if state.study_sha256 else ""
+    if stage == "running":
+        return f"studyledger tail -f {ledger}"
+    if stage == "unregistered":
+        return f"studyledger sql {ledger}"
+    if stage != "unfinished":
+        return f"studyledger analyse {ledger}{study}"
+    sandbox = " --sandbox" if (state.registration or {})["simulated"] else ""
+    cause = state.pause["cause"] if state.pause else ""
+    amend = ""
+    if cause.startswith("max_"):
+        amend = " --plan PLAN --amend REASON, with a higher cap in PLAN"
+    elif cause == "error" and study:
+        amend = " --amend REASON, once the study is mended"
+    return f"studyledger run {ledger}{study}{sandbox}{amend}"

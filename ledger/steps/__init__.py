@@ -1,0 +1,1 @@
+"""Keyed steps that are performed once, and read back ever after. Nothing here writes or connects."""

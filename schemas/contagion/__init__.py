@@ -1,0 +1,1 @@
+"""The plan and the events of the contagion study."""

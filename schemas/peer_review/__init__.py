@@ -1,0 +1,1 @@
+"""The plan, events and observations of the peer-review study."""

@@ -1,0 +1,28 @@
+"""Wording that messages share. What comes from users and models is made safe to print."""
+
+import re
+from collections.abc import Sequence
+
+# C0 and C1 controls, line and paragraph separators, bidirectional overrides and lone surrogates.
+_UNSAFE = r"\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_SHOWN = 10
+
+
+def printable(text: str, *, keep_newlines: bool = False) -> str:
+    """Spell out each character that a terminal would act on."""
+    pattern = f"[{_UNSAFE}]" if keep_newlines else f"[\\n{_UNSAFE}]"
+    return re.sub(pattern, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[object]) -> str:
+    """The first few items, and how many more there are."""
+    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
+    return ", ".join(map(str, items[:_SHOWN])) + more
