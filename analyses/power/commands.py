@@ -36,6 +36,7 @@ from ...ledger.cli.terminal import notice, show
     "saturating, precise, converging, upward, rational, or all.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds the simulation.")
+@click.option("--study", type=FILE, help="The Python file of your own study.")
 @json_option
 def power(
     plan: Path,
@@ -44,6 +45,7 @@ def power(
     effects: tuple[float, ...],
     scenarios: tuple[str, ...],
     seed: int,
+    study: Path | None,
     as_json: bool,
 ) -> None:
     """Simulate a plan's design, and print each test's false-positive rate and power.
@@ -58,7 +60,7 @@ def power(
 
     notice(f"Simulating {studies:,} studies for each case.")
     result = simulate_plan(
-        plan, studies=studies, seed=seed, sizes=sizes, effects=effects, scenarios=scenarios
+        plan, studies=studies, seed=seed, sizes=sizes, effects=effects, scenarios=scenarios, study=study
     )
     if as_json:
         click.echo(result.model_dump_json(indent=2))

@@ -1,7 +1,8 @@
 """How often the contagion study's primary test supports P-S3, in simulated studies with a known truth."""
 
 from collections.abc import Sequence
-from math import isnan, sqrt
+from functools import partial
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..statistics.arrays import Flags, Floats
 from ..statistics.bootstrap import bootstrap, estimate
 from ..statistics.ranks import auc
 from ..value import Value
+from .loop import rates
 
 _POOL = 20_000
 _MOST_RESAMPLES = 1000
@@ -107,8 +109,8 @@ def power(
     }
     resamples = min(plan.analysis.resamples, _MOST_RESAMPLES)
 
-    def one_study(size: int) -> list[str]:
-        """A verdict for each effect, on the same questions and resamples."""
+    def one_study(size: int, random: np.random.Generator) -> dict[float, bool | None]:
+        """Whether P-S3 is supported with each effect, on the same questions and resamples."""
         drawn = random.integers(_POOL, size=size)
         question, answer = np.nonzero(pool.founded[drawn])
         claim = drawn[question], answer
@@ -118,22 +120,26 @@ def power(
         }
         draws = bootstrap(aucs, size, resamples, int(random.integers(2**63)))
         correctness = draws.pop("correctness")
-        return [verdict(found.minus(correctness).interval(plan.analysis.level)) for found in draws.values()]
+        verdicts = (
+            verdict(found.minus(correctness).interval(plan.analysis.level)) for found in draws.values()
+        )
+        return {
+            effect: None if found == "undefined" else found == "supported"
+            for effect, found in zip(confidence, verdicts, strict=True)
+        }
 
     scenarios: list[Scenario] = []
     for size in dict.fromkeys(sizes):
-        by_effect = zip(*(one_study(size) for _ in range(studies)), strict=True)
-        for effect, verdicts in zip(confidence, by_effect, strict=True):
-            share = verdicts.count("supported") / studies
-            scenarios.append(
-                Scenario(
-                    questions=size,
-                    effect=effect,
-                    supported=share,
-                    standard_error=sqrt(share * (1 - share) / studies),
-                    undefined=verdicts.count("undefined") / studies,
-                )
+        scenarios += [
+            Scenario(
+                questions=size,
+                effect=effect,
+                supported=rate.share,
+                standard_error=rate.standard_error,
+                undefined=rate.undefined / studies,
             )
+            for effect, rate in rates(partial(one_study, size), studies, random).items()
+        ]
     return ContagionPower(
         simulated=True,
         studies=studies,

@@ -1,36 +1,56 @@
 """The power analysis of whichever study a plan file is for."""
 
 from collections.abc import Sequence
+from inspect import signature
 from pathlib import Path
+from typing import Any
 
+from ...ledger.log.reader import StrPath
+from ...ledger.steps.signals import explain
+from ...ledger.study.definition import load_study_file
 from ...ledger.study.plans import read_plan
-from ...schemas.contagion.plan import ContagionPlan
-from ...schemas.errors import InputError
-from ...schemas.peer_review.plan import PeerReviewPlan
+from ...schemas.errors import InputError, StudyLedgerError
 from ..results import Result
+
+_OPTIONS = {"sizes": "--size", "effects": "--effect", "scenarios": "--scenario"}
 
 
 def simulate_plan(
-    path: Path,
+    path: StrPath,
     *,
     studies: int = 1000,
     seed: int = 0,
     sizes: Sequence[int] = (),
     effects: Sequence[float] = (),
     scenarios: Sequence[str] = (),
+    study: StrPath | None = None,
 ) -> Result:
-    """Sizes, effects and scenarios that are left empty take the study's defaults."""
-    _, plan = read_plan(path)
-    if isinstance(plan, PeerReviewPlan):
-        from . import peer_review
+    """Call the study's `power(plan, *, studies, seed, …)` with the options that were given.
 
-        return peer_review.power(
-            plan, studies=studies, seed=seed, sizes=sizes, effects=effects, scenarios=scenarios
+    Those that are left empty take the study's defaults. One that its `power` does not take is refused.
+    """
+    file = load_study_file(Path(study)) if study else None
+    definition, plan = read_plan(Path(path), file)
+    power = definition.function("power")
+    if power is None:
+        raise InputError(
+            f"The study {definition.name!r} has no simulation. Give its Study one, as in "
+            "power=power_of(one_study, effects=[0.5]). The guide's page on power has an example."
         )
-    if not isinstance(plan, ContagionPlan):
-        raise InputError(f"{path}: power simulates the contagion and peer-review studies, not {plan.study}")
-    if scenarios:
-        raise InputError(f"{path} is a contagion plan, and --scenario is for peer review. Use --effect.")
-    from . import contagion
-
-    return contagion.power(plan, studies=studies, seed=seed, sizes=tuple(sizes), effects=tuple(effects))
+    options: dict[str, Any] = {"sizes": sizes, "effects": effects, "scenarios": scenarios}
+    given = {name: value for name, value in options.items() if value}
+    taken = [name for name in _OPTIONS if name in signature(power).parameters]
+    if refused := [name for name in given if name not in taken]:
+        raise InputError(
+            f"The study {definition.name!r} has no use for {_OPTIONS[refused[0]]}. "
+            f"It takes {', '.join(_OPTIONS[name] for name in taken) or 'only --studies and --seed'}."
+        )
+    try:
+        result = power(plan, studies=studies, seed=seed, **given)
+    except Exception as error:
+        if file and not isinstance(error, StudyLedgerError):
+            raise InputError(f"The simulation in {study} raised {explain(error)}") from error
+        raise
+    if not isinstance(result, Result):
+        raise InputError(f"`power` in {study} must return a Result, such as `power_of` gives.")
+    return result.model_copy(update={"simulated": True})

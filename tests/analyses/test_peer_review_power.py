@@ -166,7 +166,7 @@ def test_a_contagion_plan_is_simulated_too(tmp_path):
         f'study = "contagion"\n[battery]\nfile = "questions.jsonl"\nn = 20\nsha256 = "{"0" * 64}"\n'
     )
     assert "P-S3" in str(simulate_plan(plan, studies=3))
-    with pytest.raises(InputError, match="for peer review"):
+    with pytest.raises(InputError, match="no use for --scenario"):
         simulate_plan(plan, scenarios=["null"])
 
 

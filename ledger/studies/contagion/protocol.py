@@ -78,6 +78,7 @@ study = Study(
     events=(ExposureDrawn, AnswerRecorded),
     tables=Path(__file__).parents[3] / "replay" / "contagion" / "tables.sql",
     analyse="studyledger.analyses.contagion.analysis:analyse",
+    power="studyledger.analyses.power.contagion:power",
     rehearsed_units=2,
 )
 versions = (study,)

@@ -140,6 +140,7 @@ study = Study(
     events=declared_in(events),
     tables=Path(__file__).parents[3] / "replay" / "peer_review" / "tables.sql",
     analyse="studyledger.analyses.peer_review.analysis:analyse",
+    power="studyledger.analyses.power.peer_review:power",
     rehearsed_units=2,
 )
 versions = (study,)
