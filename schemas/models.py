@@ -1,24 +1,105 @@
-"""A model in a plan: its name, settings and prices."""
+"""A model in a plan: its name, server, settings and prices."""
 
-from pydantic import Field
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal, cast
 
-from .base import Section
+from pydantic import BeforeValidator, Field, field_validator
+
+from .base import Address, Section
 from .errors import InputError
+
+Api = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Price = Annotated[float, Field(ge=0)]
+Temperature = Annotated[
+    Annotated[float, Field(ge=0, le=2)] | None,
+    BeforeValidator(
+        lambda value: None if value == "default" else value,
+        json_schema_input_type=float | Literal["default"] | None,
+    ),
+]
+
+DEFAULT_MODEL = "claude-haiku-4-5-20251001"
+_NAMES_A_KEY = re.compile(r"(?i)(?:api|access|secret)[-_]?(?:key|token)|authorization|password|^key$")
+_LOOKS_LIKE_A_KEY = re.compile(r"(?:sk-|AIza|Bearer )[\w-]{16}")
+
+
+class LongPrompts(Section):
+    """The prices of a whole call whose prompt is longer than `above_tokens`."""
+
+    above_tokens: int = Field(ge=0)
+    input_usd_per_million: Price
+    output_usd_per_million: Price
+    cache_read_usd_per_million: Price | None = None
+    cache_write_usd_per_million: Price | None = None
+    long_cache_write_usd_per_million: Price | None = None
 
 
 class Model(Section):
-    name: str = Field(default="claude-haiku-4-5-20251001", min_length=1)
+    operational: ClassVar[tuple[str, ...]] = ("base_url", "key_env", "concurrency", "requests_per_minute")
+    """The keys that an amendment may change. No request's body depends on them."""
+
+    name: str = Field(default=DEFAULT_MODEL, min_length=1)
     """The pinned model. The audit compares it with the model that answered."""
-    temperature: float | None = Field(default=0.7, ge=0, le=2)
-    """Sent with every call."""
+    api: Api = "anthropic"
+    """The wire format: anthropic, openai-chat (also for most local servers), openai-responses or gemini."""
+    base_url: Address | None = None
+    """The server, as the vendor's own SDK takes it. Unset: the vendor."""
+    key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    """The environment variable that holds the key. Unset: the vendor's usual one, for the vendor alone."""
     max_tokens: int = Field(default=256, ge=1, le=1_000_000)
-    """The longest reply."""
+    """The longest reply, with any thinking that comes before it."""
+    temperature: Temperature = 0.7
+    """Sent with every call. "default" sends none, which the newest models require."""
+    top_p: float | None = Field(default=None, ge=0, le=1)
+    """Sample only from the likeliest tokens that together have this probability."""
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
+    """The provider's sampling seed. It is the same for every call, so repeats of a prompt may be equal."""
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """Texts at which the reply ends."""
+    logprobs: bool | Annotated[int, Field(ge=1, le=20)] = False
+    """true asks for the log probability of each token, and a number for that many alternatives too."""
+    reasoning: Effort | Annotated[int, Field(ge=1)] | None = None
+    """How much to think: "none", "minimal", "low", "medium", "high", "xhigh", "max", or so many tokens."""
+    cache: Literal["5m", "1h"] | None = None
+    """Ask Anthropic to cache prompts for "5m" or "1h". The other vendors cache by themselves."""
+    stream: bool | None = None
+    """Whether replies are streamed. Unset: if max_tokens is above 4096."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    """What openai-chat calls the limit. Unset: max_completion_tokens for OpenAI's own model names."""
     api_version: str = Field(default="2023-06-01", pattern=r"^\d{4}-\d{2}-\d{2}$")
     """The anthropic-version header. Later versions refuse a temperature."""
-    input_usd_per_million: float = Field(default=1.0, ge=0)
+    input_usd_per_million: Price = 1.0
     """Dollars per million input tokens. Check this against the provider's prices."""
-    output_usd_per_million: float = Field(default=5.0, ge=0)
-    """Dollars per million output tokens."""
+    output_usd_per_million: Price = 5.0
+    """Dollars per million output tokens, thinking included."""
+    cache_read_usd_per_million: Price | None = None
+    """For input read from the cache. Unset: the input price, or a tenth of it for anthropic."""
+    cache_write_usd_per_million: Price | None = None
+    """For input written to the cache. Unset: the input price, or 1.25 times it for anthropic."""
+    long_cache_write_usd_per_million: Price | None = None
+    """For input cached for an hour or more. Unset: twice the input price."""
+    long_prompts: tuple[LongPrompts, ...] = ()
+    """Such as [{ above_tokens = 200000, input_usd_per_million = 6, output_usd_per_million = 22.5 }]."""
+    context_tokens: int | None = Field(default=None, ge=1)
+    """The most that the model can read. It bounds the cost of a document, whose length is not known."""
+    concurrency: int | None = Field(default=None, ge=1, le=1024)
+    """Calls to this model in flight at once. Unset: as many as operations.concurrency."""
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    """The most calls to start in a minute. Unset: as many as the provider accepts."""
+    extra: dict[str, Any] | None = None
+    """Further fields of the request's body, sent as they are, such as { top_k = 40 }."""
+
+    @field_validator("extra")
+    @classmethod
+    def _holds_no_key(cls, extra: dict[str, Any] | None) -> dict[str, Any] | None:
+        if any(_keys_in(extra)):
+            raise ValueError("this is logged, so it must hold no key. Name the key's variable in key_env")
+        return extra
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.api, self.base_url))
 
     @property
     def prices(self) -> tuple[float, float]:
@@ -31,3 +112,24 @@ class Model(Section):
                 f"The plan gives {self.name} the prices of Haiku, so costs and the cap would be wrong. "
                 "Set its input_usd_per_million and output_usd_per_million."
             )
+
+
+class RegisteredModel(Model):
+    """A model with the settings that the built-in studies registered."""
+
+    max_tokens: int = Field(default=256, ge=1, le=1_000_000)
+    """The longest reply, with any thinking that comes before it."""
+    temperature: Temperature = 0.7
+    """Sent with every call. "default" sends none, which the newest models require."""
+
+
+def _keys_in(value: Any) -> Iterator[bool]:
+    if isinstance(value, dict):
+        for name, inner in cast("dict[Any, Any]", value).items():
+            yield isinstance(inner, str) and bool(_NAMES_A_KEY.search(str(name)))
+            yield from _keys_in(inner)
+    elif isinstance(value, list | tuple):
+        for inner in cast("list[Any]", value):
+            yield from _keys_in(inner)
+    elif isinstance(value, str):
+        yield bool(_LOOKS_LIKE_A_KEY.match(value))
