@@ -122,6 +122,16 @@ def unlock(fd: int) -> None:
     fcntl.flock(fd, fcntl.LOCK_UN)
 
 
+@contextmanager
+def shared(fd: int, path: Path) -> Generator[None]:
+    """Wait for the append that is under way, and keep the next one out."""
+    lock(fd, path, fcntl.LOCK_SH)
+    try:
+        yield
+    finally:
+        unlock(fd)
+
+
 def _try_lock(fd: int, path: Path, how: int, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while True:

@@ -54,8 +54,10 @@ def run_study(
     """
     path, file = Path(ledger), load_study_file(Path(study)) if study else None
     tell: Callable[[str], None] = say or (lambda _: None)
-    with sole_runner(path):
-        history = read_history(path) if path.exists() and path.stat().st_size else History(path)
+    with ExitStack() as lock:
+        if existed := path.exists() and path.stat().st_size:
+            lock.enter_context(sole_runner(path))
+        history = read_history(path) if existed else History(path)
         state = history.state
         definition, chosen, folder = _choose_plan(path, plan, file, state)
         if state.registration is None:
@@ -93,6 +95,10 @@ def run_study(
         if not (sandbox or register_only or state.counts["run.started"]):
             confirm()
         with Ledger(path) as writer:
+            if not existed:
+                lock.enter_context(sole_runner(path))
+                if read_history(path).state.registration:
+                    raise InputError(f"Another process has begun {path} meanwhile. Type the command again.")
             writer.append_many([*_interrupted(state), *entries])
             if not register_only:
                 _execute(definition, chosen, questions, history, writer, sandbox, limit, say)

@@ -42,7 +42,7 @@ def import_observations(ledger: StrPath, file: StrPath, plan: StrPath) -> Import
     simulated = _is_simulated(file, source)
     keys = dict(_keys(source))
     encoded = {line: _encode(file, line, source.observations[line], key) for line, key in keys.items()}
-    with sole_runner(ledger), Ledger(ledger) as writer:
+    with Ledger(ledger) as writer, sole_runner(ledger):
         register_import(writer, plan)
         known, pairs = set[str | None](), set[tuple[object, object]]()
         for event in read_events(ledger, end=verify(ledger).end):
