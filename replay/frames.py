@@ -8,6 +8,7 @@ from typing import IO, Any
 import duckdb
 import polars as pl
 
+from ..ledger.log.outputs import spare_ledgers
 from ..schemas.errors import InputError
 from .formats import as_csv, as_json
 
@@ -23,6 +24,8 @@ def write_table(frame: pl.DataFrame, target: Path | str | IO[bytes], format: str
     """Write "csv" (safe to open in a spreadsheet), or "json" or "parquet" (both exact)."""
     if format not in ("csv", "json", "parquet"):
         raise InputError(f"A table cannot be written as {format!r}. Choose csv, json or parquet.")
+    if isinstance(target, Path | str):
+        spare_ledgers(target)
     with open(target, "wb") if isinstance(target, Path | str) else nullcontext(target) as file:
         if format == "parquet":
             frame.write_parquet(file)
