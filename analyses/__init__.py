@@ -10,8 +10,24 @@ if TYPE_CHECKING:
     from .power.grid import power_of
     from .report.page import write_report
     from .results import Figure, Result, Section, Table, summary
+    from .statistics.clustered import Effect, holm
+    from .statistics.contrasts import contrast, slope
 
-__all__ = ["Figure", "Result", "Section", "Table", "analyse", "audit", "power_of", "summary", "write_report"]
+__all__ = [
+    "Effect",
+    "Figure",
+    "Result",
+    "Section",
+    "Table",
+    "analyse",
+    "audit",
+    "contrast",
+    "holm",
+    "power_of",
+    "slope",
+    "summary",
+    "write_report",
+]
 __getattr__ = exports(
     __name__,
     {
@@ -19,6 +35,8 @@ __getattr__ = exports(
         ".auditor.checks": ["audit"],
         ".power.grid": ["power_of"],
         ".report.page": ["write_report"],
+        ".statistics.clustered": ["Effect", "holm"],
+        ".statistics.contrasts": ["contrast", "slope"],
         ".results": ["Figure", "Result", "Section", "Table", "summary"],
     },
 )
