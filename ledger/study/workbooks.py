@@ -48,9 +48,9 @@ def _choose(path: Path, workbook: "CalamineWorkbook", name: str | None) -> "Cala
     if name is not None:
         if name not in workbook.sheet_names:
             raise InputError(f"{path} has no sheet {name!r}. It has {_listed(workbook.sheet_names)}.")
-        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+        return _load(workbook, name)
     visible = (
-        workbook.get_sheet_by_name(sheet.name, load_merged_cells=True)
+        _load(workbook, sheet.name)
         for sheet in workbook.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     )
@@ -65,18 +65,27 @@ def _choose(path: Path, workbook: "CalamineWorkbook", name: str | None) -> "Cala
     return filled[0]
 
 
+def _load(workbook: "CalamineWorkbook", name: str) -> "CalamineSheet":
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _listed(names: list[str]) -> str:
     return ", ".join(map(repr, names))
 
 
 def _records(path: Path, sheet: "CalamineSheet") -> list[Record]:
-    from python_calamine import CellError, MergedCellsNotSupported
+    from python_calamine import CellError, MergedCellsNotLoaded, MergedCellsNotSupported
 
     top, left = sheet.start or (0, 0)
     rows = sheet.to_python(preserve_errors=True)
     try:
         merged = sheet.merged_cell_ranges
-    except MergedCellsNotSupported:
+    except (MergedCellsNotLoaded, MergedCellsNotSupported):
         merged = []
     # A cell that is merged down over several rows belongs to each of them.
     for (first, column), (last, last_column) in merged:
