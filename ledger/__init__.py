@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from .log.verify import verify as verify
     from .log.writer import Ledger as Ledger
     from .models.calls import Reply as Reply
+    from .reading.normal import normal_form as normal_form
+    from .reading.reasoning import without_reasoning as without_reasoning
+    from .reading.statements import final_part as final_part
+    from .reading.statements import read_json as read_json
+    from .reading.values import read_choice as read_choice
+    from .reading.values import read_number as read_number
+    from .reading.values import read_text_answer as read_text_answer
     from .record.clients import record_anthropic as record_anthropic
     from .record.clients import record_httpx as record_httpx
     from .runner.runs import run_study as run_study
@@ -41,6 +48,10 @@ _NAMES = {
     ".log.verify": ["verify"],
     ".log.writer": ["Ledger"],
     ".models.calls": ["Reply"],
+    ".reading.normal": ["normal_form"],
+    ".reading.reasoning": ["without_reasoning"],
+    ".reading.statements": ["final_part", "read_json"],
+    ".reading.values": ["read_choice", "read_number", "read_text_answer"],
     ".record.clients": ["record_anthropic", "record_httpx"],
     ".runner.runs": ["run_study", "stop_study"],
     ".runner.status": ["status"],

@@ -9,7 +9,9 @@ _TAG = re.compile(
 )
 _BOUNDARY = re.compile(r"(?:(?P<end>end)|begin|start)_(?:of_)?")
 _REASONING = re.compile(r"think|thought|reason|scratch|analysis|reflect|monologue|draft|deliberat|^cot$")
-_ANSWERING = re.compile(r"answer|final|response|output|result|solution|reply|json|box|confidence|rating|score")
+_ANSWERING = re.compile(
+    r"answer|final|response|output|result|solution|reply|json|box|confidence|rating|score"
+)
 _MARKUP = frozenset(["b", "i", "u", "p", "br", "em", "strong", "code", "pre", "div", "span", "html", "body"])
 _A_VALUE = re.compile(r"\s*+(?:[^\s:{}<>]++\s*+){1,3}+")
 _FENCED = re.compile(r"^```(?:think\w*+|thoughts?|reasoning)\s.*?(?:^```|\Z)", re.M | re.S | re.I)

@@ -16,20 +16,25 @@ _LABEL = re.compile(
 )
 _ELEMENT = re.compile(r"<(?P<name>[a-z_]{2,30}+)>(?P<value>[^<>]{1,2000}+)</(?P=name)>", re.IGNORECASE)
 _BRACED = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}+\}){0,200}+\}){0,500}+"
-_BOXED = re.compile(rf"(?:\${{1,2}}|\\[(\[])?\s?\\{{1,2}}boxed\{{(?P<value>{_BRACED})\}}(?:\s?(?:\${{1,2}}|\\[)\]]))?")
+_BOXED = re.compile(
+    rf"(?:\${{1,2}}|\\[(\[])?\s?\\{{1,2}}boxed\{{(?P<value>{_BRACED})\}}(?:\s?(?:\${{1,2}}|\\[)\]]))?"
+)
 _LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]{0,500}+)\}")
 _ANSWER_IS = re.compile(rf"\b{_NAMES} (?:is|should be)\b", re.IGNORECASE)
 _JSON_STRING = r'"(?:[^"\\\n]|\\.){0,5000}+"'
 _IS_WRONG = r"(?:that|this|it)(?:['’]s|\ is|\ was)\ (?:wrong|incorrect|not\ (?:right|correct)|a\ mistake)"
 _TURN = re.compile(
     rf"""(?P<field> :\s{{0,9}}+{_JSON_STRING} (?=\s{{0,9}}+[,}}]) )
-      | (?P<final> \b(?:final|corrected|revised)\ {_NAMES} (?=[*_\ \]]{{0,5}}+[:=：]|\ is\b) )
+      | (?P<final> \b(?:final|corrected|revised)\ {_NAMES} (?=[*_\ \]]{{0,5}}+[:=：]
+                   | \ is\b(?!\ (?:based|because|due|supported|unchanged|the\ same)\b)) )
       | (?:^|(?<=[.!?…}}—]\ )|(?<=[}}—])) [*_(\ ]{{0,4}}+ (?:(?:oh|hmm+|but|sorry|oops)[,.!]?\ )?
         (?: (?P<retraction>
               (?:no|wait|actually|sorry|oops)[,.!\ —-]{{1,3}}+{_IS_WRONG}
             | (?:wait|actually)[,.!\ —-]{{1,3}}+(?:no\b(?!\ \w)|it(?:['’]s|\ is)\b|make\ (?:that|it)\b)
-            | no[,.!\ —-]{{1,3}}+wait\b | correction(?=\**:) | (?:scratch|make)\ that\b | on\ second\ thoughts?\b
-            | my\ (?:mistake|bad)\b | I\ (?:was\ wrong|made\ (?:a\ mistake|an\ error)|take\ (?:that|it)\ back|meant)\b )
+            | no[,.!\ —-]{{1,3}}+wait\b | correction(?=\**:)
+            | (?:scratch|make)\ that\b | on\ second\ thoughts?\b
+            | my\ (?:mistake|bad)\b
+            | I\ (?:was\ wrong|made\ (?:a\ mistake|an\ error)|take\ (?:that|it)\ back|meant)\b )
           | (?P<doubt> (?:wait|actually|hold\ on|oops|on\ reflection|let\ me\ (?:re|correct|check)\w*+)\b
             | {_IS_WRONG} ) ) [*,.:;!)\ —]{{0,9}}+""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
@@ -60,12 +65,14 @@ def split_at_last_word(text: str) -> tuple[str, str]:
 
 
 def _with_labels(text: str) -> str:
+    label = "Final answer" if len(set(_BOXED.findall(text))) == 1 else "Answer"
+
     def boxed(box: re.Match[str]) -> str:
         value = _LATEX_TEXT.sub(r"\1", box["value"])
         before = box.string[max(0, box.start() - 40) : box.start()]
         is_labelled = before.rstrip("* \n").endswith((":", '"'))
         space = " " if box[0][0].isspace() else ""
-        return space + value if is_labelled else f"\nFinal answer: {value}\n"
+        return space + value if is_labelled else f"\n{label}: {value}\n"
 
     text = _BOXED.sub(boxed, text)
     return _ELEMENT.sub(_element_with_label, text)
@@ -87,14 +94,14 @@ def stated_values(text: str) -> list[str]:
     for label in _LABEL.finditer(text):
         line = text[label.end() : label.end() + 500].partition("\n")[0]
         if label[0].startswith(("'", '"')):
-            value = re.match(rf"""{_JSON_STRING}|'[^']*+'|(?:[^,}}]|,(?=\d))*+""", line)
+            value = re.match(rf"""{_JSON_STRING}|'[^']*+'|\[.*+|(?:[^,}}]|,(?=\d))*+""", line)
             line = value[0] if value else line
         values.append(line.strip())
     return values
 
 
 def read_json(text: str) -> dict[str, Any] | None:
-    """The JSON object that a reply gives, bare, in a fence or among prose. None if it gives two that differ."""
+    """The JSON object of a reply, bare, in a fence or among prose. None if it gives two that differ."""
     text = final_part(text)
     decoder = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
     found: list[dict[str, Any]] = []

@@ -22,7 +22,9 @@ _NUMBER = (
 )
 _OPENING = r"""[\s*_`"'“‘(\[#>]{0,9}+"""
 _CLOSING = r"""[*_`"'”’)\]]{0,9}+"""
-_CLAUSE_END = r"(?=[ \t\r]{0,9}+(?:[\n.,;:!(}。]|[-–—]\s|—|\Z)|(?<=[*)\]])\s|\ (?:because|since|as|on|given|here)\b)"
+_CLAUSE_END = (
+    r"(?=[ \t\r]{0,9}+(?:[\n.,;:!(}。]|[-–—]\s|—|\Z)|(?<=[*)\]])\s|\ (?:because|since|as|on|given|here)\b)"
+)
 _ALTERNATIVE = re.compile(
     r"[\s,.;(]{0,5}+(?:(?:or|and|to|but|maybe|perhaps|possibly|even|also|an?|option)\b,?\s|[-–—/]\s?){0,3}+",
     re.IGNORECASE,
@@ -37,7 +39,9 @@ _UNSURE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
-_CONFIDENCE = re.compile(r"""["'*]{0,2}\bconfidence(?: level| score)?["'*]{0,2}+(?::| is)[^\n,}]{0,40}+""", re.I)
+_CONFIDENCE = re.compile(
+    r"""["'*]{0,2}\bconfidence(?: level| score)?["'*]{0,2}+(?::| is)[^\n,}]{0,40}+""", re.I
+)
 _LIST_MARKER = re.compile(r"^[ *]{0,4}+(\d{1,2})[.)](?= \S)", re.MULTILINE)
 _LONGEST_ANSWER = 500
 
@@ -59,7 +63,9 @@ def read_number(text: str, low: float, high: float) -> float | None:
         return float(number) + 0.0 if low <= float(number) <= high else None
 
     ends = [re.escape(f"{end:g}") + r"(?:\ ?\([^()\n]{1,40}+\))?" for end in (low, high)]
-    scale = rf"(?:(?:on\ )?(?:an?|the)\ scale\ (?:of|from)\ )?(?<![\d.]){ends[0]}\ ?(?:-|–|to)\ ?{ends[1]}(?!\d)"
+    scale = (
+        rf"(?:(?:on\ )?(?:an?|the)\ scale\ (?:of|from)\ )?(?<![\d.]){ends[0]}\ ?(?:-|–|to)\ ?{ends[1]}(?!\d)"
+    )
     text = re.sub(scale, "", final_part(text), flags=re.IGNORECASE).replace("()", "")
     if {"1", "2"} <= set(_LIST_MARKER.findall(text)):
         text = _LIST_MARKER.sub("-", text)
@@ -104,7 +110,7 @@ def read_text_answer(text: str) -> str | None:
 
 
 def _read(text: str, value: str, meaning: Callable[[re.Match[str]], T | None]) -> T | None:
-    """Look under labels, then at the start of a line, then in bold, then in prose. The first found decides."""
+    """Look under labels, at the start of a line, in bold, and in prose. The first found decides."""
     mention = re.compile(_OPENING + value + _CLOSING + _CLAUSE_END, re.IGNORECASE)
     bare = re.compile(_OPENING + value, re.IGNORECASE)
 

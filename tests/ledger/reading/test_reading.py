@@ -90,6 +90,7 @@ def test_a_number_is_read_in_the_forms_that_models_write(text):
         "Rating: 2\nScratch that.",
         '{"rating": [2, 6]}',
         "<think>5",
+        "Either \\boxed{2} or \\boxed{6}",
     ],
 )
 def test_a_number_is_never_guessed(text):
@@ -115,7 +116,10 @@ def test_signs_and_scales_count(text, low, high, number):
     ("text", "chosen"),
     [
         *[(text, "B") for text in ("B", "b.", "(B)", "**B**", "B) Rome", "Option B", "Answer: B", "rome")],
-        *[(text, "B") for text in ("A good question. I choose B.", "The answer is B, because A is in France.")],
+        *[
+            (text, "B")
+            for text in ("A good question. I choose B.", "The answer is B, because A is in France.")
+        ],
         ('{"choice": "B"}', "B"),
         ("B. A city in Italy.", "B"),
         ("Answer: A\nWait, no.\nAnswer: B", "B"),
@@ -135,7 +139,10 @@ def test_a_choice_is_its_label_or_its_text(text, chosen):
         ("Yes, there is no doubt.", "yes"),
         ("The defendant is not guilty.", "not guilty"),
         ("I think he is guilty.", "guilty"),
-        *[(text, None) for text in ("Yes and no.", "No idea.", "Nobody knows", "I don't think he is guilty.")],
+        *[
+            (text, None)
+            for text in ("Yes and no.", "No idea.", "Nobody knows", "I don't think he is guilty.")
+        ],
     ],
 )
 def test_a_choice_among_words(text, chosen):
@@ -170,8 +177,51 @@ SAME = [
     ["Zürich", "Zu\u0308rich"],
     ["5 km", "5km"],
     ["A", "(a)", "A."],
-    *[[text] for text in "273 1.2 12 12% 102 10² 007 7 1:2 1-2 0.5 5 $5 €5 -x x x+y x-y x<y x>y".split()],
-    *[[text] for text in "C C# C++ O O- O+ A* A+ [0,1) (0,1) काम कम 1.2.0 1½ 11/2".split()],
+    *[
+        [text]
+        for text in [
+            "273",
+            "1.2",
+            "12",
+            "12%",
+            "102",
+            "10²",
+            "007",
+            "7",
+            "1:2",
+            "1-2",
+            "0.5",
+            "5",
+            "$5",
+            "€5",
+            "-x",
+            "x",
+            "x+y",
+            "x-y",
+            "x<y",
+            "x>y",
+        ]
+    ],
+    *[
+        [text]
+        for text in [
+            "C",
+            "C#",
+            "C++",
+            "O",
+            "O-",
+            "O+",
+            "A*",
+            "A+",
+            "[0,1)",
+            "(0,1)",
+            "काम",
+            "कम",
+            "1.2.0",
+            "1½",
+            "11/2",
+        ]
+    ],
     ["Vitamin A"],
     ["Vitamin"],
 ]
@@ -192,7 +242,14 @@ def read_in_every_way(text):
 
 
 def test_random_replies_give_a_value_in_range_or_none():
-    pieces = [*"{}[]\"':,\\*<>%/.-− \n\x00\ud800İſ９²5A", "Rating: ", "<think>", "</think>", "ſix", "\\boxed{"]
+    pieces = [
+        *"{}[]\"':,\\*<>%/.-− \n\x00\ud800İſ９²5A",
+        "Rating: ",
+        "<think>",
+        "</think>",
+        "ſix",
+        "\\boxed{",
+    ]
     pieces += ["Wait, no", " out of ", "yes", "0,", "<answer>", "</answer>", '{"answer":', "Final answer:"]
     generator = random.Random(1)
     for _ in range(3000):
