@@ -14,9 +14,9 @@ from ...schemas.errors import InputError
 from ..log import disk
 from ..log.format import stated_hash
 from ..log.reader import StrPath, open_ledger, read_events, read_lines
+from ..log.tree import Tree
 from ..log.verify import Verification, verify
 from .keys import read_signer, read_text, read_verifier
-from .merkle import Tree
 from .notes import Signer, open_note
 
 _TEXT = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 from ...schemas.errors import CheckFailed, InputError
 from ..log.format import MAX_EVENT_BYTES, Event, is_intact, parse
 from ..log.reader import StrPath, parse_in, read_lines
+from ..log.stubs import is_stub
 from ..log.values import read_exact
 from ..log.verify import verify
 from .heads import Head, check_against, checkpoint_of, leaves
@@ -41,6 +42,8 @@ def prove(path: StrPath, seq: int, *, checkpoint: StrPath | None = None, key: St
         raise InputError(f"{checkpoint or path} covers events 1 to {size}, and not event {seq}")
     _, line = next(islice(read_lines(path, end=chain.end), seq - 1, None))
     parse_in(path, line)
+    if is_stub(line):
+        raise InputError(f"event {seq} is withheld from {path}, so only the original ledger can prove it")
     hashes = [b64encode(node).decode() for node in prove_inclusion(leaves(chain), seq - 1, size)]
     return (
         json.dumps({"seq": seq, "line": line.decode(), "proof": hashes, "checkpoint": note}, indent=2) + "\n"

@@ -7,6 +7,7 @@ import orjson
 
 from ...schemas.wording import clip, printable
 from ..log.format import Event
+from ..log.stubs import MARK
 
 TROUBLE = (".blocked", ".conflict", ".failed", ".dropped", ".interrupted", ".tail_recovered", ".recovered")
 WIDTH = 160
@@ -24,6 +25,8 @@ def describe(event: Event) -> str:
         summary = _SUMMARIES.get(event.type, _fields)(event.data)
     except (LookupError, TypeError, ValueError, AttributeError):  # the data is not as its type promises
         summary = _fields(event.data)
+    if event.data.get(MARK) is True:
+        summary = f"(withheld) {_fields(event.data)}"
     mark = "!!" if stands_out(event) else "  "
     start = f"{event.seq:>6} {event.time[:19].replace('T', ' ')} {mark} {clip(event.type, 60):<17}"
     parts = (start, clip(event.key or "", 80), clip(summary, WIDTH))

@@ -40,8 +40,17 @@ def append(ledger: Path, type: str, key: str | None) -> None:
 @click.command()
 @ledger_argument
 @checkpoint_options
+@click.option(
+    "--original", type=FILE, help="Confirm a withheld copy against the ledger that it was made from."
+)
 @json_option
-def verify(ledger: Path, checkpoints: tuple[Path, ...], public_keys: tuple[Path, ...], as_json: bool) -> None:
+def verify(
+    ledger: Path,
+    checkpoints: tuple[Path, ...],
+    public_keys: tuple[Path, ...],
+    original: Path | None,
+    as_json: bool,
+) -> None:
     """Check the hash chain, and name the first bad line.
 
     With checkpoints, also check that the ledger extends each of them. The status is 1 if a check fails.
@@ -51,13 +60,16 @@ def verify(ledger: Path, checkpoints: tuple[Path, ...], public_keys: tuple[Path,
       studyledger verify study.jsonl --checkpoint registered.note --public-key lab.pub
     """
     from ..checkpoints.heads import check_against
+    from ..checkpoints.originals import check_original
     from ..log.verify import verify
 
     chain = verify(ledger)
     results = check_against(chain, checkpoints, public_keys)
     ok = chain.ok and all(result.ok for result in results)
+    later = check_original(ledger, original) if original and chain.ok else None
     if as_json:
         report = {name: getattr(chain, name) for name in ("events", "head", "first_bad_line", "problem")}
+        report |= {"withheld": True, "later_events_of_original": later} if chain.withheld else {}
         checked = [result._asdict() for result in results]
         click.echo(json.dumps({"ok": ok, **report, "checkpoints": checked}, default=str))
     else:
@@ -65,6 +77,9 @@ def verify(ledger: Path, checkpoints: tuple[Path, ...], public_keys: tuple[Path,
         show(failed if chain.ok and not ok else chain.message)
         for result in results:
             show(result.message)
+        if later is not None:
+            more = f" The original has {counted(later, 'later event')} that the copy lacks." if later else ""
+            show(f"{original}: the same ledger, and every value that a stub keeps is true.{more}")
     sys.exit(0 if ok else 1)
 
 

@@ -24,6 +24,7 @@ from .format import (
     stated_hash,
 )
 from .reader import lines_backwards, without_end
+from .stubs import require_original
 
 Written = tuple[int, list[bytes]]
 """The seq of the first of some events, and the hashes of all."""
@@ -58,6 +59,7 @@ class Appender:
             first = without_end(file.readline(LINE_LIMIT)).removeprefix(BOM_UTF8)
         if problem := flaw(first, START):
             raise InputError(f"{self.path} was left untouched, because of its line 1: {problem}.")
+        require_original(self.path)
         self.append([])
         disk.sync_name(self._real)  # its creator may have died before doing so
 

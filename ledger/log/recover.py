@@ -27,6 +27,8 @@ def recover(path: StrPath, target: StrPath | None = None) -> Recovery:
     found = verify(path)
     if found.ok:
         raise InputError(f"{path} is sound, so there is nothing to recover")
+    if found.withheld:
+        raise BrokenLedger(f"{found.message} A withheld copy cannot be recovered.")
     if not found.events:
         raise BrokenLedger(f"{found.message} No line comes before it, so there is nothing to keep.")
     with open_ledger(path) as file:

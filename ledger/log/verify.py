@@ -12,9 +12,14 @@ from . import disk
 from . import scan as scanner
 from .format import BLANK, LINE_LIMIT, MAX_EVENT_BYTES, START, BrokenLedger, Position, flaw, link, stated_hash
 from .reader import StrPath, open_ledger, seek_line, without_end
+from .stubs import flaw_of_copy, stands_after
 
 BYTES_PER_WORKER = 2**24
 MAX_WORKERS = 12  # about 12 MB each
+_ABOUT_STUBS = (
+    "This is a WITHHELD COPY: some lines are stubs, whose values only the original can confirm. "
+    "`studyledger audit` says which."
+)
 
 
 class Verification(NamedTuple):
@@ -29,12 +34,17 @@ class Verification(NamedTuple):
     torn_bytes: int
     """The length of an unfinished last line, if that is the only flaw."""
     path: Path
+    withheld: bool = False
+    """Stubs are among the lines that were checked, so this is a withheld copy."""
 
     @property
     def message(self) -> str:
         if self.ok:
-            return f"{self.path}: ok, {counted(self.events, 'event')}, head {self.head}"
+            text = f"{self.path}: ok, {counted(self.events, 'event')}, head {self.head}"
+            return f"{text}\n{_ABOUT_STUBS}" if self.withheld else text
         text = f"{self.path}: line {self.first_bad_line} is bad: {self.problem}."
+        if self.withheld:
+            return f"{text} Get this withheld copy again from its publisher."
         if self.torn_bytes:
             return f"{text} The next append or run saves those bytes beside the ledger and goes on."
         if self.events:
@@ -50,19 +60,26 @@ class Verification(NamedTuple):
 
 def verify(path: StrPath, *, start: Position = START, until: int | None = None) -> Verification:
     """Check the lines after `start`, up to the end of the file or to the seq `until`."""
-    path = Path(path)
+    path, stubs = Path(path), list[Position]()
+    result = _verify_chain(path, start, sys.maxsize if until is None else until, stubs)
+    if stubs and (result.ok or result.torn_bytes) and (problem := flaw_of_copy(path)):
+        result = _result(path, stubs[0], problem)
+    return result._replace(withheld=bool(stubs))
+
+
+def _verify_chain(path: Path, start: Position, last_seq: int, stubs: list[Position]) -> Verification:
+    """A stub passes for now. The position before the first one goes to `stubs`."""
     with open_ledger(path) as file:
         if start.seq and not _is_at(file, start):
             moved = _result(path, START, "it is no longer where it was: the file was cut or replaced")
             return moved._replace(first_bad_line=start.seq)
-        last_seq = sys.maxsize if until is None else until
-        end = _scan_in_parallel(path, file, start, last_seq)
-        result = _walk(path, file, end, last_seq)
+        end = _scan_in_parallel(path, file, start, last_seq, stubs)
+        result = _walk(path, file, end, last_seq, stubs)
         if result.ok:
             return result
         # What looked like a fault may have been a writer at work. Look again while none is.
         with disk.between_appends(file.fileno(), path) as quiet, open_ledger(path) as again:
-            result = _walk(path, again, result.end, last_seq)
+            result = _walk(path, again, result.end, last_seq, stubs)
         return _result(path, result.end) if result.torn_bytes and not quiet else result
 
 
@@ -83,7 +100,7 @@ def _scan(file: BinaryIO, start: Position, last_seq: int) -> Position:
     return Position(*scanner.scan(file, start.seq, start.hash, last_seq, MAX_EVENT_BYTES))
 
 
-def _walk(path: Path, file: BinaryIO, end: Position, last_seq: int) -> Verification:
+def _walk(path: Path, file: BinaryIO, end: Position, last_seq: int, stubs: list[Position]) -> Verification:
     """Scan, and judge each line at which the scan stops."""
     while (end := _scan(file, end, last_seq)).seq < last_seq:
         offset = seek_line(file, end.offset)
@@ -91,7 +108,9 @@ def _walk(path: Path, file: BinaryIO, end: Position, last_seq: int) -> Verificat
         if not raw or (not raw.strip(BLANK) and _blank_to_the_end(file)):
             return _result(path, end, None if end.seq else "the file is empty, so it is not a ledger")
         line = without_end(raw)
-        if problem := flaw(line, end):
+        if stands_after(line, end):
+            stubs[:] = stubs or [end]
+        elif problem := flaw(line, end):
             if end.seq and not raw.endswith(b"\n") and len(line) <= MAX_EVENT_BYTES:
                 return _result(path, end, f"it is unfinished: {len(raw):,} bytes with no line end", len(raw))
             return _result(path, end, problem)
@@ -105,7 +124,9 @@ def _blank_to_the_end(file: BinaryIO) -> bool:
     return not any(block.strip(BLANK) for block in iter(lambda: file.read(2**16), b""))
 
 
-def _scan_in_parallel(path: Path, file: BinaryIO, start: Position, last_seq: int) -> Position:
+def _scan_in_parallel(
+    path: Path, file: BinaryIO, start: Position, last_seq: int, stubs: list[Position]
+) -> Position:
     """Pass over as much of a large file as is sound, with a process for each range but the first.
 
     A worker starts from what the line before its range claims. Its result counts only if the ranges
@@ -130,7 +151,7 @@ def _scan_in_parallel(path: Path, file: BinaryIO, start: Position, last_seq: int
                 stack.enter_context(worker)
                 stack.callback(worker.kill)
                 workers.append((cut, worker))
-        end = _walk(path, file, start, cuts[0].seq).end
+        end = _walk(path, file, start, cuts[0].seq, stubs).end
         for cut, worker in workers:
             if end != cut or len(words := worker.communicate()[0].split()) != 3:
                 break
