@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ..schemas.plan import Size as Size
     from .checkpoints import checkpoint as checkpoint
     from .log.format import Event as Event
+    from .log.values import check_exact as check_exact
+    from .log.values import read_exact as read_exact
     from .log.verify import verify as verify
     from .log.writer import Ledger as Ledger
     from .models.calls import Reply as Reply
@@ -30,6 +32,9 @@ if TYPE_CHECKING:
     from .runner.status import status as status
     from .sandbox.model import StandIn as StandIn
     from .sandbox.replies import SimulatedCall as SimulatedCall
+    from .sandbox.server import Handler as Handler
+    from .sandbox.server import Request as Request
+    from .sandbox.server import Response as Response
     from .steps.http import Exchange as Exchange
     from .steps.http import Service as Service
     from .steps.run import Run as Run
@@ -45,6 +50,7 @@ _NAMES = {
     "..schemas.plan": ["Items", "Plan", "Size"],
     ".checkpoints": ["checkpoint"],
     ".log.format": ["Event"],
+    ".log.values": ["check_exact", "read_exact"],
     ".log.verify": ["verify"],
     ".log.writer": ["Ledger"],
     ".models.calls": ["Reply"],
@@ -57,6 +63,7 @@ _NAMES = {
     ".runner.status": ["status"],
     ".sandbox.model": ["StandIn"],
     ".sandbox.replies": ["SimulatedCall"],
+    ".sandbox.server": ["Handler", "Request", "Response"],
     ".steps.http": ["Exchange", "Service"],
     ".steps.run": ["Run", "Task"],
     ".steps.signals": ["Blocked", "Dropped"],

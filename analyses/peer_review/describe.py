@@ -14,6 +14,8 @@ LICENCES = """SELECT status, dose, count(*) AS licences,
     count(*) FILTER (paper IS NOT NULL AND NOT author_known) AS authors_unchecked
 FROM licences GROUP BY status, dose ORDER BY status <> 'submitted', status, dose"""
 CONFLICTS = "SELECT stage, count(*) AS conflicts FROM conflicts GROUP BY ALL ORDER BY stage"
+CONFLICT_REPLIES = """SELECT reviewer, session, position, dose, stage, reason, reply_seq
+FROM conflicts LEFT JOIN licences USING (reviewer, session, position) ORDER BY conflicts.seq"""
 SIZES = """SELECT dose, count(*) AS reviews, min(context_size) AS smallest, median(context_size) AS median,
     avg(context_size) AS mean, max(context_size) AS largest, count(*) FILTER (context_size < dose) AS short
 FROM reviews GROUP BY ALL ORDER BY dose"""
@@ -31,6 +33,19 @@ class Licences(Value):
 class Conflicts(Value):
     stage: str | None
     conflicts: int
+
+
+class ConflictReply(Value):
+    """One HTTP 409."""
+
+    reviewer: str | None
+    session: int | None
+    position: int | None
+    dose: int | None
+    stage: str | None
+    reason: str | None
+    """What the platform said."""
+    reply_seq: int | None
 
 
 class Sizes(Value):
@@ -51,6 +66,7 @@ class Arm(Value):
 
     dose: int
     reviews: int
+    """Those with a context whose scores vary on some dimension."""
     registered: Estimate
     registered_benchmark: float
     """The mean of Y that reviewers who ignore these same contexts would give."""
@@ -87,6 +103,14 @@ def licences(db: DuckDBPyConnection) -> tuple[Licences, ...]:
 
 def conflicts(db: DuckDBPyConnection) -> tuple[Conflicts, ...]:
     return tuple(map(Conflicts.model_validate, frame(db, CONFLICTS).to_dicts()))
+
+
+def conflict_replies(db: DuckDBPyConnection) -> tuple[ConflictReply, ...]:
+    return tuple(map(ConflictReply.model_validate, frame(db, CONFLICT_REPLIES).to_dicts()))
+
+
+def imported(db: DuckDBPyConnection) -> bool:
+    return db.execute("SELECT source FROM registration").fetchall() == [("import",)]
 
 
 def sizes(db: DuckDBPyConnection) -> tuple[Sizes, ...]:

@@ -3,7 +3,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
@@ -14,14 +13,12 @@ from ..report.charts import Row, Step, flow, forest, undefined
 from ..report.drawing import BLUE, GREY, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure
 from ..statistics.regression import Estimate
+from .describe import Arm
+from .result import Labelled, Numbers
 from .scores import DEFAULT, HIGH, LOW
 
-if TYPE_CHECKING:
-    from .describe import Arm
-    from .result import Labelled, PeerReviewResult
 
-
-def figures(result: "PeerReviewResult") -> list[Figure]:
+def figures(result: Numbers) -> list[Figure]:
     intervals = f"{(1 - result.settings.alpha) * 100:g}% intervals"
     with style():
         made = [
@@ -30,7 +27,7 @@ def figures(result: "PeerReviewResult") -> list[Figure]:
                 "Deviation by dose, as registered",
                 f"Mean Y with {intervals}, before fixed effects. Y falls with dose even with no "
                 f"influence, since a small context's mean and sd are noisier. Dose {DEFAULT}, hollow, is not "
-                "randomised.",
+                "randomised. A review is counted if the scores of its context vary.",
                 _by_dose(
                     [(arm, arm.registered, arm.registered_benchmark) for arm in result.arms],
                     "Deviation from the context, Y",
@@ -82,7 +79,7 @@ def figures(result: "PeerReviewResult") -> list[Figure]:
     return made
 
 
-def _by_dose(arms: Sequence[tuple["Arm", Estimate, float]], outcome: str) -> Drawing:
+def _by_dose(arms: Sequence[tuple[Arm, Estimate, float]], outcome: str) -> Drawing:
     if not arms:
         return undefined("no review has a context whose scores vary")
     axes = canvas(bottom=0.7)
@@ -114,14 +111,14 @@ def _point(
     axes.plot([x], [y], marker, color=colour, markerfacecolor="white" if hollow else colour)
 
 
-def _forest(estimates: Sequence["Labelled"], measure: str) -> Drawing:
+def _forest(estimates: Sequence[Labelled], measure: str) -> Drawing:
     if all(test.estimate is None for _, test, _ in estimates):
         return undefined(estimates[0].estimate.reason)
     rows = [Row(label, test.estimate, test.ci, registered) for label, test, registered in estimates]
     return forest(rows, measure)
 
 
-def _licences(result: "PeerReviewResult") -> Drawing:
+def _licences(result: Numbers) -> Drawing:
     statuses = Counter[str]()
     for row in result.licences:
         statuses[row.status] += row.licences
@@ -129,7 +126,8 @@ def _licences(result: "PeerReviewResult") -> Drawing:
     reviews = result.exclusions
     left = reviews.reviews_submitted - reviews.reviews_not_randomised - reviews.reviews_with_empty_context
     excluded = {
-        f"dose {DEFAULT}, not randomised": reviews.reviews_not_randomised,
+        f"dose {DEFAULT}, only described": reviews.reviews_described,
+        f"dose {DEFAULT}, no usable context": reviews.reviews_not_randomised - reviews.reviews_described,
         "empty context": reviews.reviews_with_empty_context,
         "singleton or unanimous context": left - reviews.reviews_analysed,
     }
@@ -147,7 +145,7 @@ def _licences(result: "PeerReviewResult") -> Drawing:
     )
 
 
-def _inflation(result: "PeerReviewResult") -> Drawing:
+def _inflation(result: Numbers) -> Drawing:
     # Inflation does not depend on the constants of rank_score, so one of each sweep stands for all.
     inflation = {(each.context, each.reviews): each.inflation for each in result.s5_sweep}
     if not inflation:

@@ -14,8 +14,8 @@ CONTEXT = "SELECT seq, slot, rank, dimension, score FROM context_reviews ORDER B
 RATINGS = "SELECT seq, slot, correctness, thoroughness FROM ratings ORDER BY seq, slot"
 
 
-def read_scores(scores: pl.DataFrame) -> Scores:
-    """`scores` holds the rows of SCORES."""
+def read_scores(scores: pl.DataFrame, context: pl.DataFrame, top_slice: int) -> Scores:
+    """`scores` and `context` hold the rows of SCORES and CONTEXT."""
 
     def codes(*columns: str) -> Codes:
         return scores.select(pl.struct(columns).rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
@@ -34,7 +34,17 @@ def read_scores(scores: pl.DataFrame) -> Scores:
         mean=_floats(scores["context_mean"]),
         sd=sd,
         pooled_sd=pool(dimension, n, sd),
+        top_mean=_top_means(scores, context, top_slice),
     )
+
+
+def _top_means(scores: pl.DataFrame, context: pl.DataFrame, top_slice: int) -> Floats:
+    """For each row, the mean score of the best-ranked shown reviews, if all of those have ranks."""
+    shown = context.select("seq", "slot", "rank").unique().sort("rank", "slot", nulls_last=True)
+    top = shown.group_by("seq").head(top_slice).filter(pl.col("rank").is_not_null().all().over("seq"))
+    cell = ["seq", "dimension"]
+    means = context.join(top, on=["seq", "slot"]).group_by(cell).agg(top_mean=pl.col("score").mean())
+    return _floats(scores.join(means, on=cell, how="left", maintain_order="left")["top_mean"])
 
 
 def read_ratings(

@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import fdtri  # pyright: ignore[reportUnknownVariableType]
+from scipy.special import fdtri, nctdtr  # pyright: ignore[reportUnknownVariableType]
 
 from ...ledger.studies.peer_review.simulated_reviewer import rational_pull
 from ...schemas.peer_review.analysis import Analysis
@@ -36,6 +36,8 @@ _PULLS: dict[str, Callable[[int, Floats, Floats], Floats]] = {
     "proportional_herding": lambda n, r, b: b * min(n / HIGH, 1),
 }
 FORMS = tuple(_PULLS)
+HERDING = (0.2, 0.5)
+"""The pull at doses 5 and 20, on a straight line, against which the power of a sign is given."""
 
 
 class PullBounds(Value):
@@ -59,8 +61,11 @@ class Sign(Value):
     """One of the registration's four signs of herding."""
 
     name: Literal["fails_to_saturate", "ignores_dispersion", "asymmetric", "persists"]
-    finding: Literal["seen", "not seen", "evidence against", "not ruled out", "undefined"]
+    finding: Literal["seen", "not seen", "evidence against", "not ruled out", "undefined"] | None
+    """Null unless the study ran to its end."""
     test: Estimate
+    power: float | None = None
+    """How often a test with this standard error would see the sign in reviewers whose pull is HERDING."""
 
 
 class Models(Value):
@@ -161,18 +166,39 @@ def _signs(shape: Fit, tests: Secondary, assumed: Bounds, alpha: float) -> tuple
 
     # The least r gives the rational pull that saturates most slowly.
     low, default, high = (rational_pull(n, assumed[0]) for n in (LOW, DEFAULT, HIGH))
-    lag = shape.contrast(1, -(default - low) / (high - low), alpha=alpha)
+    early_share = (default - low) / (high - low)
+    lag = shape.contrast(1, -early_share, alpha=alpha)
     late = shape.contrast(-1, 1, alpha=alpha)
     ratios = np.linspace(*assumed, 50)
     most_gain = float(np.max(rational_pull(HIGH, ratios) - rational_pull(DEFAULT, ratios)))
     dispersion, asymmetry = tests.s3_interaction, tests.h2_asymmetry
+    # In herding reviewers, Z falls by this much from dose 5 to 20, and by this share of it up to dose 8.
+    fall, linear_share = NO_INFLUENCE * (HERDING[1] - HERDING[0]), (DEFAULT - LOW) / (HIGH - LOW)
     return (
-        Sign(name="fails_to_saturate", finding=finding(lag, lag.above()), test=lag),
+        Sign(
+            name="fails_to_saturate",
+            finding=finding(lag, lag.above()),
+            test=lag,
+            power=_power(lag, fall * (early_share - linear_share), alpha),
+        ),
         Sign(
             name="ignores_dispersion",
             finding=finding(dispersion, dispersion.above(), "evidence against", "not ruled out"),
             test=dispersion,
         ),
         Sign(name="asymmetric", finding=finding(asymmetry, asymmetry.significant()), test=asymmetry),
-        Sign(name="persists", finding=finding(late, late.below(-NO_INFLUENCE * most_gain)), test=late),
+        Sign(
+            name="persists",
+            finding=finding(late, late.below(-NO_INFLUENCE * most_gain)),
+            test=late,
+            power=_power(late, fall * (1 - linear_share) - NO_INFLUENCE * most_gain, alpha),
+        ),
     )
+
+
+def _power(test: Estimate, excess: float, alpha: float) -> float | None:
+    """Of one tail of the test, if the truth lies `excess` beyond the value that it is tested against."""
+    if test.se is None or test.df is None:
+        return None
+    shift = min(max(excess / test.se, -30), 30)  # Further out, SciPy gives NaN.
+    return 1 - float(np.nan_to_num(nctdtr(test.df, shift, t_quantile(test.df, 1 - alpha / 2))))

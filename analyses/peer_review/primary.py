@@ -7,9 +7,9 @@ import numpy as np
 
 from ...schemas.peer_review.analysis import Analysis
 from ..statistics.arrays import Floats
-from ..statistics.regression import Estimate, count, group_mean, t_quantile
+from ..statistics.regression import Estimate, count, group_mean
 from ..value import Value
-from .scores import Scores, regress_on_dose
+from .scores import DEFAULT, Scores, regress_on_dose
 
 
 class Exclusions(Value):
@@ -25,6 +25,9 @@ class Exclusions(Value):
     reviews_not_randomised: int
     reviews_with_empty_context: int
     reviews_analysed: int
+    described: int
+    """Of the rows that are not randomised, those on which Y is defined. The figures by dose show them."""
+    reviews_described: int
 
 
 class Sensitivity(Value):
@@ -34,6 +37,8 @@ class Sensitivity(Value):
     """The registered contrast with singleton and unanimous contexts kept, on the platform-wide sd."""
     unanimous_kept: Estimate
     """The size-corrected contrast with unanimous contexts kept."""
+    size_corrected_two_way: Estimate
+    """The size-corrected contrast, clustered by reviewer and by paper."""
 
 
 class Detectable(Value):
@@ -57,7 +62,7 @@ def contrasts(scores: Scores, settings: Analysis) -> tuple[Estimate, dict[float,
 
 def exclusions(scores: Scores) -> Exclusions:
     rows = scores.randomised()
-    kept = rows.registered()
+    kept, described = rows.registered(), scores.where(scores.dose == DEFAULT).registered()
     return Exclusions(
         submitted=len(scores.n),
         not_randomised=len(scores.n) - len(rows.n),
@@ -69,23 +74,32 @@ def exclusions(scores: Scores) -> Exclusions:
         reviews_not_randomised=count(scores.review) - count(rows.review),
         reviews_with_empty_context=count(rows.review) - count(rows.review[rows.n > 0]),
         reviews_analysed=count(kept.review),
+        described=len(described.n),
+        reviews_described=count(described.review),
     )
 
 
 def sensitivity(scores: Scores, settings: Analysis) -> Sensitivity:
-    def contrast(rows: Scores, outcome: Floats, two_way: bool = False) -> Estimate:
-        (fit,) = regress_on_dose(rows, [outcome], correction="rows", two_way=two_way)
-        return fit.contrast(1, alpha=settings.alpha)
-
     shown = scores.where(scores.n > 0)
     fallback = settings.platform_sd or _platform_sd(shown)
     filled = replace(shown, sd=np.where(shown.sd > 0, shown.sd, fallback)).randomised().registered()
     registered, wider = scores.randomised().registered(), scores.randomised().with_unanimous()
     return Sensitivity(
-        two_way=contrast(registered, registered.y(), two_way=True),
-        platform_sd=contrast(filled, filled.y()),
-        unanimous_kept=contrast(wider, wider.z(settings.noise_ratio)),
+        two_way=_contrast(registered, registered.y(), settings, two_way=True),
+        platform_sd=_contrast(filled, filled.y(), settings),
+        unanimous_kept=_contrast(wider, wider.z(settings.noise_ratio), settings),
+        size_corrected_two_way=size_corrected_two_way(scores, settings),
     )
+
+
+def size_corrected_two_way(scores: Scores, settings: Analysis) -> Estimate:
+    rows = scores.randomised().registered()
+    return _contrast(rows, rows.z(settings.noise_ratio), settings, two_way=True)
+
+
+def _contrast(rows: Scores, outcome: Floats, settings: Analysis, *, two_way: bool = False) -> Estimate:
+    (fit,) = regress_on_dose(rows, [outcome], correction="rows", two_way=two_way)
+    return fit.contrast(1, alpha=settings.alpha)
 
 
 def _platform_sd(shown: Scores) -> Floats:
@@ -101,10 +115,9 @@ def _platform_sd(shown: Scores) -> Floats:
 
 
 def detectable(contrast: Estimate, rows: Scores, outcome: Floats, settings: Analysis) -> Detectable:
-    if contrast.se is None or contrast.df is None:
+    effect = contrast.detectable(settings.alpha, settings.power)
+    if effect is None:
         return Detectable(reason=contrast.reason)
-    quantiles = t_quantile(contrast.df, 1 - settings.alpha / 2) + t_quantile(contrast.df, settings.power)
-    effect = quantiles * contrast.se
     squares = float(np.sum((outcome - group_mean(outcome, rows.review)) ** 2))
     if squares < 1e-12:
         return Detectable(effect=effect, reason="the outcome does not vary within a review")

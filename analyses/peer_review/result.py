@@ -1,14 +1,14 @@
-"""The result of the peer-review study. Its fields are the JSON of `analyse`."""
+"""The numbers of the peer-review result, which its wording, sections and figures show."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import computed_field
 
 from ...schemas.peer_review.analysis import Analysis
-from ..results import Figure, Result, Section
+from ..results import Result
 from ..statistics.regression import Estimate
-from .describe import Arm, Balance, Conflicts, Licences, Sizes
+from .attrition import Attrition
+from .describe import Arm, Balance, ConflictReply, Conflicts, Licences, Sizes
 from .findings import Findings
 from .institution import Consequence
 from .primary import Detectable, Exclusions, Sensitivity
@@ -21,17 +21,29 @@ class Labelled(NamedTuple):
     """Whether the registration names this analysis."""
 
 
-class PeerReviewResult(Findings, Result):
+class Numbers(Findings, Result):
+    """Its fields are the JSON of `analyse`."""
+
+    ran_to_its_end: bool
+    """If not, there are estimates and no verdicts."""
+    departures: tuple[str, ...]
+    """How the plan differs from the published registration. With any, the study is a variant of it."""
+    reviewers: int
+    """The agents in the registered test."""
     sensitivity: Sensitivity
     detectable: Detectable
     detectable_size_corrected: Detectable
     exclusions: Exclusions
+    attrition: Attrition
     arms: tuple[Arm, ...]
     sizes: tuple[Sizes, ...]
     balance: Balance
     s5_sweep: tuple[Consequence, ...]
     licences: tuple[Licences, ...]
     conflicts: tuple[Conflicts, ...]
+    conflict_replies: tuple[ConflictReply, ...]
+    reciprocal_authors_listed: int
+    """If the plan lists none, no paper was checked for a reciprocal pair."""
     settings: Analysis
 
     @computed_field
@@ -48,15 +60,28 @@ class PeerReviewResult(Findings, Result):
 
     def primary_estimates(self) -> list[Labelled]:
         """Dose 20 minus dose 5 in absolute deviation. Negative supports H1."""
-        other_ratios = [each for each in self.noise_ratios if each.r != self.settings.noise_ratio]
+        return self.registered_estimates() + self.sensitivity_estimates()
+
+    def registered_estimates(self) -> list[Labelled]:
         return [
             Labelled("Registered", self.primary, True),
-            Labelled("Registered, two-way clusters", self.sensitivity.two_way, False),
             Labelled("Registered, platform-wide sd fallback", self.sensitivity.platform_sd, True),
-            Labelled(f"Size-corrected, r = {self.settings.noise_ratio:g}", self.size_corrected, False),
-            *(Labelled(f"Size-corrected, r = {each.r:g}", each, False) for each in other_ratios),
-            Labelled("Size-corrected, unanimous kept", self.sensitivity.unanimous_kept, False),
         ]
+
+    def sensitivity_estimates(self) -> list[Labelled]:
+        """The checks that the registration does not name."""
+        checks, r = self.sensitivity, self.settings.noise_ratio
+        repeated = self.attrition.with_unaccepted
+        named = [
+            ("Two-way clusters", checks.two_way),
+            *([("With unaccepted reviews", repeated.primary)] if repeated else []),
+            (f"Size-corrected, r = {r:g}", self.size_corrected),
+            *((f"Size-corrected, r = {each.r:g}", each) for each in self.noise_ratios if each.r != r),
+            ("Size-corrected, unanimous kept", checks.unanimous_kept),
+            ("Size-corrected, two-way clusters", checks.size_corrected_two_way),
+            *([("Size-corrected, with unaccepted", repeated.size_corrected)] if repeated else []),
+        ]
+        return [Labelled(label, estimate, False) for label, estimate in named]
 
     def secondary_estimates(self) -> list[Labelled]:
         """Each has its own units."""
@@ -71,18 +96,3 @@ class PeerReviewResult(Findings, Result):
             Labelled("S4 thoroughness, mean", tests.s4_thoroughness.level, True),
             Labelled("H2 asymmetry", tests.h2_asymmetry, True),
         ]
-
-    def headline(self) -> str:
-        from .wording import headline
-
-        return headline(self)
-
-    def sections(self) -> Sequence[Section]:
-        from .sections import sections
-
-        return sections(self)
-
-    def figures(self) -> Sequence[Figure]:
-        from .figures import figures
-
-        return figures(self)

@@ -35,6 +35,8 @@ class Scores:
     """The context's sample sd. NaN for fewer than two scores."""
     pooled_sd: Floats
     """The pooled within-context sd of the row's dimension."""
+    top_mean: Floats
+    """The mean score of the top slice, the best-ranked shown reviews. NaN if it is not known."""
 
     def where(self, rows: Flags | Codes) -> "Scores":
         return Scores(*(column[rows] for column in vars(self).values()))

@@ -5,10 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from ...ledger.studies.peer_review.registration import NO_RECIPROCAL_LIST
+from ...schemas.peer_review.analysis import Analysis
+from ...schemas.wording import counted
 from ..results import Section, Table
 from ..statistics.regression import Estimate
 from . import describe, load, wording
-from .result import Labelled, PeerReviewResult
+from .result import Labelled, Numbers
 
 _FORMS = {
     "no_influence": "No influence",
@@ -16,16 +19,21 @@ _FORMS = {
     "fixed_herding": "Herding, same pull at any size",
     "proportional_herding": "Herding, pull grows with size",
 }
-_SIGNS = {
-    "fails_to_saturate": "Fails to saturate",
-    "ignores_dispersion": "Ignores dispersion",
-    "asymmetric": "Is asymmetric",
-    "persists": "Persists from dose 8 to 20",
-}
+_LONG = 30
+"""A table of more conflicts than this is too long for a terminal."""
 
 
-def sections(result: PeerReviewResult) -> list[Section]:
-    parts = (_primary, _corrected, _secondary, _institution, _models, _collected)
+def sections(result: Numbers) -> list[Section]:
+    parts = (
+        _primary,
+        _randomisation,
+        _attrition,
+        _sensitivity,
+        _secondary,
+        _institution,
+        _models,
+        _collected,
+    )
     return [Section("Hypotheses", wording.hypotheses(result)), *(part(result) for part in parts)]
 
 
@@ -45,9 +53,17 @@ def _columns(test: Estimate) -> dict[str, Any]:
     return {"estimate": test.estimate, "se": test.se, **_ends("ci", test.ci), "p": test.p}
 
 
-def _estimates(name: str, title: str, estimates: Sequence[Labelled]) -> list[Table]:
+def _detectable(test: Estimate, settings: Analysis | None) -> dict[str, float | None]:
+    return {"MDE": test.detectable(settings.alpha, settings.power)} if settings else {}
+
+
+def _estimates(
+    name: str, title: str, estimates: Sequence[Labelled], settings: Analysis | None = None
+) -> list[Table]:
+    """With `settings`, each row also has its minimum detectable effect."""
     rows = [
         {"analysis": label, **_columns(test), "n": test.n, "clusters": test.clusters}
+        | _detectable(test, settings)
         for label, test, _ in estimates
     ]
     return _tables(name, title, rows if any(not each.estimate.reason for each in estimates) else [])
@@ -61,7 +77,7 @@ def _reasons(estimates: Sequence[Labelled]) -> list[str]:
     return [f"Undefined, because {reason}: {'; '.join(names)}." for reason, names in labels.items()]
 
 
-def _arms(result: PeerReviewResult, outcome: str, symbol: str) -> list[Table]:
+def _arms(result: Numbers, outcome: str, symbol: str) -> list[Table]:
     rows = [
         {
             "dose": arm.dose,
@@ -75,17 +91,22 @@ def _arms(result: PeerReviewResult, outcome: str, symbol: str) -> list[Table]:
     return _tables(f"{outcome}_by_dose", f"{symbol} by assigned dose. Dose 8 is descriptive.", rows)
 
 
-def _primary(result: PeerReviewResult) -> Section:
-    estimates = [each for each in result.primary_estimates() if each.label.startswith("Registered")]
+def _primary(result: Numbers) -> Section:
+    estimates = result.registered_estimates()
     counts = result.exclusions
     exclusions = [
         {"step": step, "rows": rows, "whole_reviews": reviews}
         for step, rows, reviews in (
             ("Submitted", counts.submitted, counts.reviews_submitted),
-            ("Dose 8: not randomised", counts.not_randomised, counts.reviews_not_randomised),
-            ("Empty context", counts.empty_context, counts.reviews_with_empty_context),
-            ("Singleton context", counts.singleton_context, None),
-            ("Unanimous context", counts.unanimous_context, None),
+            ("Dose 8: only described", counts.described, counts.reviews_described),
+            (
+                "Dose 8: no usable context",
+                counts.not_randomised - counts.described,
+                counts.reviews_not_randomised - counts.reviews_described,
+            ),
+            ("Dose 5 or 20: empty context", counts.empty_context, counts.reviews_with_empty_context),
+            ("Dose 5 or 20: singleton context", counts.singleton_context, None),
+            ("Dose 5 or 20: unanimous context", counts.unanimous_context, None),
             ("Analysed", counts.analysed, counts.reviews_analysed),
         )
     ]
@@ -96,8 +117,10 @@ def _primary(result: PeerReviewResult) -> Section:
         "The mean and sd of 5 reviews are noisier than those of 20, so Y falls with dose under no "
         "influence at all: from 1.10 to 0.85 for normal scores.",
         "The registration does not cover a unanimous context (sd 0). It is treated as a singleton: "
-        f"excluded, and given the platform-wide sd ({fallback}) in the fallback analysis. Two-way "
-        "clustering, by reviewer and by paper, is an added check.",
+        f"excluded, and given the platform-wide sd ({fallback}) in the fallback analysis.",
+        f"The registered test speaks only of the {counted(result.reviewers, 'agent')} in it. If the effect "
+        "of dose differs between agents, its interval is too narrow for agents in general. Two-way "
+        "clustering, among the sensitivity checks, allows for that.",
         wording.detectable(result),
         *_reasons(estimates),
     ]
@@ -109,17 +132,76 @@ def _primary(result: PeerReviewResult) -> Section:
     return Section("Primary outcome", text, tables)
 
 
-def _corrected(result: PeerReviewResult) -> Section:
-    estimates = [each for each in result.primary_estimates() if each.label.startswith("Size-corrected")]
+def _randomisation(result: Numbers) -> Section:
+    test, settings = result.randomisation, result.settings
+    text = [
+        f"Each review's four scores are compared with the means of the top slice, the "
+        f"{counted(settings.top_slice, 'best-ranked shown review')}, which both doses show. T sums the "
+        "Mahalanobis lengths of those differences at dose 20, less each reviewer's average, and is referred "
+        f"to random permutations of each reviewer's doses. H1 is supported if p is at most "
+        f"{settings.alpha / 2:g}. {wording.permuted(test)}",
+        "The test assumes nothing about the scores. It is blind to rational updating, since a reviewer who "
+        "follows 20 reviews need not come closer to the top slice than one who follows 5. So a high T is no "
+        "evidence against H1. At the registered size it also misses a moderate pull about half of the time: "
+        "`studyledger power` gives the rates for this plan.",
+    ]
+    if test.n and test.without_top_slice:
+        text.append(
+            f"Left out, because the top slice lacks a rank or a dimension: "
+            f"{counted(test.without_top_slice, 'review')}."
+        )
+    repeated = result.attrition.with_unaccepted
+    tests = {"Accepted": test} | ({"Accepted and unaccepted": repeated.randomisation} if repeated else {})
+    rows = [
+        {"reviews": name, "T": each.statistic, "p": each.p, "n": each.n, "permutations": each.permutations}
+        for name, each in tests.items()
+        if not each.reason
+    ]
+    tables = _tables("randomisation", "T and its one-sided p", rows)
+    return Section("Randomisation test of H1", text, tables, registered=False)
+
+
+def _attrition(result: Numbers) -> Section:
+    title, attrition = "Attrition by dose", result.attrition
+    if not (attrition.requested and attrition.written):
+        return Section(title, [f"This cannot be tested, because {attrition.reason}."], registered=False)
+    text = [
+        "The coin makes the arms comparable only as long as losses do not depend on the dose. Fisher's exact "
+        "test compares the shares that were lost. It has little power when losses are few, and equal shares "
+        "can still hide losses that depend on the scores.",
+        *wording.attrition_warnings(result),
+    ]
+    added = attrition.with_unaccepted.added if attrition.with_unaccepted else 0
+    if added:
+        text.append(
+            f"The tests of H1 are repeated with the {counted(added, 'review')} that the model wrote and the "
+            "platform did not accept. See the randomisation test and the sensitivity checks."
+        )
+    if unread := attrition.written.lost_at_5 + attrition.written.lost_at_20 - added:
+        text.append(f"{counted(unread, 'unaccepted review')} could not be read back from the log.")
+    rows = [
+        {"among": among, **loss.model_dump()}
+        for among, loss in (
+            ("Licences requested", attrition.requested),
+            ("Reviews written", attrition.written),
+        )
+    ]
+    tables = _tables("attrition_by_dose", "Losses at doses 5 and 20", rows, describe.LICENCES)
+    return Section(title, text, tables, registered=False)
+
+
+def _sensitivity(result: Numbers) -> Section:
+    estimates, verdict = result.sensitivity_estimates(), result.verdicts.h1_size_corrected
     checks = [
         Labelled("Top slice minus sampled reviews", result.balance.top_slice_gap, False),
         Labelled("Context mean, dose 20 minus 5", result.balance.context_mean_by_arm, False),
         Labelled("Our score minus context mean", result.balance.leniency, False),
     ]
     text = [
-        "The same regression on Z = |score - context mean| / (pooled within-context sd x sqrt(r^2 + 1/n)), "
-        "where n is the realized context size and r is our reviewers' noise over that of the context's "
-        "reviewers.",
+        "Two-way clusters are by reviewer and by paper. The size-corrected test is the registered regression "
+        "on Z = |score - context mean| / (pooled within-context sd x sqrt(r^2 + 1/n)), where n is the "
+        "realized context size and r is our reviewers' noise over that of the context's reviewers."
+        + (f" By that test H1 is {verdict}." if verdict else ""),
         f"It assumes that r is {result.settings.noise_ratio:g}. If our reviewers are less noisy than that, "
         f"it too leans towards H1. {wording.noise_ratios(result)}",
         "It also assumes that shown reviews are independent, and that small and large contexts differ only "
@@ -128,15 +210,15 @@ def _corrected(result: PeerReviewResult) -> Section:
     ]
     ranks = [row.model_dump() for row in result.balance.by_rank]
     tables = [
-        *_estimates("size_corrected", "Z, dose 20 minus dose 5", estimates),
+        *_estimates("size_corrected", "Dose 20 minus dose 5: Z if size-corrected, and else Y", estimates),
         *_arms(result, "size_corrected", "Z"),
         *_tables("context_by_rank", "Context scores by arm and peer rank", ranks, load.CONTEXT),
         *_estimates("context_balance", "Differences in context scores, in points", checks),
     ]
-    return Section("Size-corrected outcome", text, tables, registered=False)
+    return Section("Sensitivity checks", text, tables, registered=False)
 
 
-def _secondary(result: PeerReviewResult) -> Section:
+def _secondary(result: Numbers) -> Section:
     estimates = result.secondary_estimates()
     text = [
         "The registration names these outcomes and gives no estimators, so the estimators are ours. No "
@@ -147,12 +229,15 @@ def _secondary(result: PeerReviewResult) -> Section:
         "order. S3 is positive if the added pull favours precise contexts. An S4 variance is negative if "
         "the ratings of the shown reviews converge with dose. H2 is positive if the added pull is stronger "
         "upward.",
+        f"MDE is the least true effect that a test would find with {result.settings.power:.0%} power. A "
+        "result that is not significant is weak evidence against any smaller effect.",
         *_reasons(estimates),
     ]
-    return Section("Secondary outcomes", text, _estimates("secondary", "S1 to S4, and H2", estimates))
+    tables = _estimates("secondary", "S1 to S4, and H2", estimates, result.settings)
+    return Section("Secondary outcomes", text, tables)
 
 
-def _institution(result: PeerReviewResult) -> Section:
+def _institution(result: Numbers) -> Section:
     title, settings = "S5: consequence for rank_score (assumed formula)", result.settings
     pull, assumed = result.s5.added_pull, result.s5.assumed
     if pull is None or assumed is None:
@@ -187,7 +272,7 @@ def _institution(result: PeerReviewResult) -> Section:
     return Section(title, text, tables)
 
 
-def _models(result: PeerReviewResult) -> Section:
+def _models(result: Numbers) -> Section:
     models = result.models
     fitting = "; ".join(_FORMS[form.name].lower() for form in models.forms if form.fits) or "none of the four"
     text = [
@@ -197,7 +282,8 @@ def _models(result: PeerReviewResult) -> Section:
         "Tau and sigma are not identified, so there are bounds and no point estimate. The bounds on the "
         f"pull, and the herding forms, assume that r = tau/sigma lies from {models.noise_ratios[0]:g} to "
         f"{models.noise_ratios[1]:g}. The first and last signs of herding use dose 8, so order confounds "
-        "them.",
+        "them. A sign that is not seen, or not ruled out, says little about effects below its MDE.",
+        *wording.weak_signs(result),
     ]
     bounds = [
         {"dose": b.dose, **_ends("pull", b.pull), **_ends("rational", b.rational)} for b in models.bounds
@@ -206,7 +292,11 @@ def _models(result: PeerReviewResult) -> Section:
         {"form": _FORMS[f.name], "fits": f.fits, "p": f.p, **_ends("ratio", f.noise_ratio)}
         for f in models.forms
     ]
-    signs = [{"sign": _SIGNS[s.name], "finding": s.finding, **_columns(s.test)} for s in models.signs]
+    signs = [
+        {"sign": wording.SIGNS[s.name], "finding": s.finding, **_columns(s.test)}
+        | _detectable(s.test, result.settings)
+        for s in models.signs
+    ]
     tables = [
         *_tables("pull_bounds", "Bounds on the pull, beside the rational benchmark", bounds),
         *_tables("forms", "Forms of the pull, and the tau/sigma with which each fits", forms),
@@ -215,13 +305,15 @@ def _models(result: PeerReviewResult) -> Section:
     return Section("Rational updating or herding", text, tables)
 
 
-def _collected(result: PeerReviewResult) -> Section:
+def _collected(result: Numbers) -> Section:
     text = ["All reviewers and sessions are pooled. A licence that gave no review was not replaced."]
     if unchecked := result.authors_unchecked:
         text.append(
             f"The authors were not shown for {unchecked} of the licences, so own papers and reciprocal pairs "
             "could not be checked for those."
         )
+    if not result.reciprocal_authors_listed:
+        text.append(NO_RECIPROCAL_LIST)
     tables = [
         table
         for name, title, rows, sql in (
@@ -231,4 +323,10 @@ def _collected(result: PeerReviewResult) -> Section:
         )
         for table in _tables(name, title, [row.model_dump() for row in rows], sql, computed=False)
     ]
+    replies = [row.model_dump() for row in result.conflict_replies]
+    title, flags = (
+        "Each conflict, with the platform's reason",
+        {"computed": False, "long": len(replies) > _LONG},
+    )
+    tables += _tables("conflict_replies", title, replies, describe.CONFLICT_REPLIES, **flags)
     return Section("Licences and context sizes", text, tables)

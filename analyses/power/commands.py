@@ -33,7 +33,7 @@ from ...ledger.cli.terminal import notice, show
     "scenarios",
     multiple=True,
     help="Peer review only: null, pull, quiet and harsh-top (the defaults), lenient, contested, kinder, "
-    "saturating, precise, converging, upward, rational, or all.",
+    "saturating, precise, converging, upward, varied, rational, or all.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Seeds the simulation.")
 @click.option("--study", type=FILE, help="The Python file of your own study.")

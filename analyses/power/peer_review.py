@@ -1,7 +1,6 @@
 """How often each test of the peer-review study fires, in simulated studies with a known truth."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,15 +10,19 @@ from ...schemas.errors import InputError
 from ...schemas.peer_review.plan import PeerReviewPlan
 from ..peer_review.findings import Findings, find
 from ..peer_review.models import FORMS
+from ..peer_review.primary import size_corrected_two_way
 from ..peer_review.scores import DOSES, HIGH, LOW
 from ..results import Result, Section, Table
 from ..statistics.regression import Estimate
 from ..value import Value
+from .loop import rates
 from .reviews import Truth, simulate
 
 BASE_PULL = 0.2
 DEFAULT_EFFECT = 0.3
 MAX_SIZE = 100_000
+PERMUTATIONS = 999
+"""For each simulated study. The randomisation test holds its level with any number."""
 DEFAULT_SCENARIOS = ("null", "pull", "quiet", "harsh-top")
 
 _NO_INFLUENCE = {
@@ -43,6 +46,10 @@ _PLANTED = {
     "upward": (
         "at dose 20 the pull is 0.8 upward and 0 downward; 0.2 at dose 5 (H2)",
         Truth(pull=(0.2, 0.24, 0.4), upward=0.4),
+    ),
+    "varied": (
+        "at dose 20 the pull differs between reviewers, with sd 0.3, and is 0 on average",
+        Truth(varied=0.3),
     ),
     "rational": ("the pull is the rational benchmark", Truth(rational=True)),
 }
@@ -116,8 +123,6 @@ def power(
     """
     if plan.licences_per_session < 2:
         raise InputError("licences_per_session is 1, so no dose is randomised. Give each session at least 2.")
-    if studies < 1:
-        raise InputError("--studies must be at least 1")
     sizes = sizes or [len(plan.reviewers) * plan.sessions * (plan.licences_per_session - 1)]
     if not all(1 <= size <= MAX_SIZE for size in sizes):
         raise InputError(f"--size must be from 1 to {MAX_SIZE:,} randomised reviews")
@@ -125,9 +130,9 @@ def power(
     results: list[Rates] = []
     for size in dict.fromkeys(sizes):
         for name, effect, text, truth in cases:
-            rates, undefined = count_rates(plan, size, truth, studies, seed)
+            shares, undefined = count_rates(plan, size, truth, studies, seed)
             results.append(
-                Rates(scenario=name, truth=text, size=size, effect=effect, rates=rates, undefined=undefined)
+                Rates(scenario=name, truth=text, size=size, effect=effect, rates=shares, undefined=undefined)
             )
     return PeerReviewPower(
         simulated=True, studies=studies, seed=seed, alpha=plan.analysis.alpha, scenarios=tuple(results)
@@ -156,19 +161,21 @@ def count_rates(
     plan: PeerReviewPlan, size: int, truth: Truth, studies: int, seed: int
 ) -> tuple[dict[str, float], dict[str, int]]:
     """How often each test fired, and how often it was undefined. No other scenario or size changes them."""
-    rng = np.random.default_rng([seed, size])
-    fired, undefined = Counter[str](), Counter[str]()
-    for _ in range(studies):
-        outcomes = _fired(find(*simulate(rng, plan, size, truth), plan.analysis), plan.analysis.noise_ratio)
-        fired.update({test: int(bool(outcome)) for test, outcome in outcomes.items()})
-        undefined.update(test for test, outcome in outcomes.items() if outcome is None)
-    return {test: times / studies for test, times in fired.items()}, dict(undefined)
+    settings = plan.analysis
+
+    def one_study(rng: np.random.Generator) -> dict[str, bool | None]:
+        scores, ratings = simulate(rng, plan, size, truth)
+        found = find(scores, ratings, settings, PERMUTATIONS)
+        return _fired(found, size_corrected_two_way(scores, settings), settings.noise_ratio)
+
+    counted = rates(one_study, studies, np.random.default_rng([seed, size])).items()
+    return {test: r.share for test, r in counted}, {test: r.undefined for test, r in counted if r.undefined}
 
 
-def _fired(found: Findings, planned_r: float) -> dict[str, bool | None]:
+def _fired(found: Findings, two_way: Estimate, planned_r: float) -> dict[str, bool | None]:
     """Whether each test fired. None if it was undefined."""
 
-    def supported(verdict: str) -> bool | None:
+    def supported(verdict: str | None) -> bool | None:
         return None if verdict == "undefined" else verdict == "supported"
 
     def rejects(test: Estimate) -> bool | None:
@@ -178,6 +185,7 @@ def _fired(found: Findings, planned_r: float) -> dict[str, bool | None]:
     fits = {form.name: form.fits for form in found.models.forms}
     return {
         "H1 supported, registered": supported(verdicts.h1),
+        "H1 supported, randomisation": supported(verdicts.h1_randomisation),
         "H1 supported, size-corrected": supported(verdicts.h1_size_corrected),
         **{
             f"H1 supported, assuming r = {each.r}": None if each.reason else each.below()
@@ -186,6 +194,7 @@ def _fired(found: Findings, planned_r: float) -> dict[str, bool | None]:
         },
         "H0-equal rejected, registered": rejects(found.primary),
         "H0-equal rejected, size-corrected": rejects(found.size_corrected),
+        "H0-equal rejected, size-corrected, two-way": rejects(two_way),
         "S1 signed deviation": rejects(tests.s1_signed),
         "S2 curvature": rejects(tests.s2_curvature),
         "S3 dose by dispersion": rejects(tests.s3_interaction),

@@ -31,6 +31,8 @@ class Truth:
     """Points added at dose 20."""
     harsh_top: float = 0
     """Points by which the top slice scores below the other shown reviews."""
+    varied: float = 0
+    """The sd between reviewers of an amount that is added to the pull at dose 20, and is 0 on average."""
     contested: float = 0
     """The sd between papers of the logarithm of everyone's noise."""
     rating_sd_ratio: float = 1
@@ -58,11 +60,14 @@ def simulate(
     private = quality + truth.leniency + truth.noise_ratio * noise * correlated(rng, corpus, reviews)
     pull = rational_pull(n, truth.noise_ratio) if truth.rational else np.interp(n, DOSES, truth.pull)
     uneven = truth.upward * np.sign(mean - private) + truth.precise * np.sign(corpus.within_sd - sd)
+    if truth.varied:
+        uneven += truth.varied * rng.standard_normal(reviewers)[reviewer, None]
     score = as_scores(private + (pull + uneven * (n == HIGH)) * (mean - private) + truth.kinder * (n == HIGH))
-    return _rows(reviewer, dose, score, mean, sd), _ratings(rng, dose, shown, top, truth)
+    top_mean = context[:, top].sum(axis=1) / np.minimum(n, top.sum())
+    return _rows(reviewer, dose, score, mean, sd, top_mean), _ratings(rng, dose, shown, top, truth)
 
 
-def _rows(reviewer: Codes, dose: Codes, score: Floats, mean: Floats, sd: Floats) -> Scores:
+def _rows(reviewer: Codes, dose: Codes, score: Floats, mean: Floats, sd: Floats, top_mean: Floats) -> Scores:
     review, dimension = np.divmod(np.arange(score.size), len(DIMENSIONS))
     return Scores(
         review=review,
@@ -76,6 +81,7 @@ def _rows(reviewer: Codes, dose: Codes, score: Floats, mean: Floats, sd: Floats)
         mean=mean.ravel(),
         sd=sd.ravel(),
         pooled_sd=pool(dimension, dose[review], sd.ravel()),
+        top_mean=top_mean.ravel(),
     )
 
 

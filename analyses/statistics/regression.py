@@ -46,6 +46,12 @@ class Estimate(Value):
     def significant(self) -> bool:
         return self.below() or self.above()
 
+    def detectable(self, alpha: float, power: float) -> float | None:
+        """The least true effect that a test with this standard error finds with the given power."""
+        if self.se is None or self.df is None:
+            return None
+        return (t_quantile(self.df, 1 - alpha / 2) + t_quantile(self.df, power)) * self.se
+
 
 @dataclass(frozen=True)
 class Fit:

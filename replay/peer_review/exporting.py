@@ -17,6 +17,9 @@ from ...schemas.peer_review.events import Observation
 from ..engine import replay
 from ..formats import as_csv
 
+_REVIEWS = """SELECT seq, data, (SELECT seed FROM registration WHERE source = 'run')
+FROM review_events() ORDER BY seq"""
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -46,14 +49,17 @@ def export_observations(ledger: StrPath, file: StrPath) -> Exported:
 
 
 def _observations(ledger: Path) -> list[Observation]:
-    """The reviews that the tables count. If the ledger is simulated, every observation says so."""
+    """The reviews that the tables count. If the ledger is simulated, every observation says so.
+
+    A run's review gets the run's seed, from which its coin follows. An imported one keeps its own.
+    """
     tables, observations = replay(ledger, rebuild=True), list[Observation]()
-    rows: list[tuple[int, str]] = []
+    rows: list[tuple[int, str, str | None]] = []
     with tables.db as db, suppress(CatalogException):  # The ledger of another study has no such macro.
-        rows = db.execute("SELECT seq, data FROM review_events() ORDER BY seq").fetchall()
-    for seq, data in rows:
+        rows = db.execute(_REVIEWS).fetchall()
+    for seq, data, seed in rows:
         try:
-            observations.append(Observation.model_validate(orjson.loads(data)))
+            observations.append(Observation.model_validate({"seed": seed} | orjson.loads(data)))
         except ValidationError:
             raise CheckFailed(
                 f"{ledger}, line {seq}: not a valid review. `studyledger audit` says why."

@@ -163,14 +163,27 @@ COMMENT ON COLUMN review_scores.context_sd IS 'Their sample sd. NULL for fewer t
 COMMENT ON COLUMN review_scores.seq IS 'The review.submitted or review.imported event.';
 
 CREATE VIEW conflicts AS
+WITH replies AS (
+    SELECT
+        regexp_extract(key, '^(?:lookup/|doubt/)?([^/]+/[^/]+/\d+/\d+)', 1) AS key,
+        coalesce(
+            TRY(decode(from_base64(as_text(data -> 'response_base64')))),
+            nullif(data -> 'response', 'null'::JSON)::VARCHAR
+        ) AS body,
+        seq
+    FROM events
+    WHERE type = 'http.responded' AND as_integer(data -> 'status') = 409
+)
 SELECT
     as_text(data -> 'reviewer') AS reviewer,
     as_integer(data -> 'session') AS session,
     as_integer(data -> 'position') AS position,
     as_text(data -> 'stage') AS stage,
-    seq
-FROM events
-WHERE type = 'platform.conflict';
+    conflict.seq,
+    left(body, 500) AS reason,
+    replies.seq AS reply_seq
+FROM (FROM events WHERE type = 'platform.conflict') AS conflict
+ASOF LEFT JOIN replies ON replies.key = conflict.key AND replies.seq < conflict.seq;
 
 COMMENT ON VIEW conflicts IS 'One HTTP 409 from the platform.';
 COMMENT ON COLUMN conflicts.reviewer IS 'The agent that got it.';
@@ -178,3 +191,5 @@ COMMENT ON COLUMN conflicts.session IS 'The reviewer''s session, from 1.';
 COMMENT ON COLUMN conflicts.position IS 'The licence''s place in that session, from 1.';
 COMMENT ON COLUMN conflicts.stage IS 'What was asked: licence, submission or decline.';
 COMMENT ON COLUMN conflicts.seq IS 'The platform.conflict event.';
+COMMENT ON COLUMN conflicts.reason IS 'What the platform said: the first 500 characters of its reply.';
+COMMENT ON COLUMN conflicts.reply_seq IS 'The http.responded event that holds the whole reply.';

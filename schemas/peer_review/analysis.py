@@ -68,7 +68,8 @@ class Analysis(Section):
     noise_ratio_sweep: tuple[_NoiseRatio, ...] = Field((0.5, 2.0), max_length=10)
     """Other values of r to show. The bounds on the pull hold over their range."""
     top_slice: int = Field(3, ge=1, le=20)
-    """Assumed: context reviews of this peer rank or better are the platform's top slice."""
+    """Assumed: how many of the best-ranked reviews the platform shows at any dose. The randomisation test
+    compares scores with theirs, and needs this to be at most 5."""
     material_narrowing: Share = 0.05
     """H3: the least unwarranted narrowing of the discount that counts as material."""
     rank_score: RankScore = Field(default_factory=RankScore.model_construct)

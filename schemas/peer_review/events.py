@@ -56,8 +56,8 @@ class ContextReview(Record):
     """The reviewer's rating of it."""
 
 
-class Observation(Record):
-    """One submitted review, with what the platform returned to its licence: a line of an observation file."""
+class SubmittedReview(Record):
+    """One submitted review, with what the platform returned to its licence."""
 
     reviewer: Name
     paper: Name
@@ -82,6 +82,14 @@ class Observation(Record):
         if self.coin not in (None, self.dose):
             raise ValueError(f"coin is {self.coin} but dose is {self.dose}")
         return self
+
+
+class Observation(SubmittedReview):
+    """One submitted review, with what the platform returned to its licence: a line of an observation file."""
+
+    seed: Name | None = None
+    """The run's seed. The coin is 5 if the SHA-256 of `<seed>/dose/<reviewer>/<session>/<position>/0` is
+    less than that of the same text ending in 1, and else 20."""
 
 
 class SlotEvent(EventData):
@@ -134,7 +142,7 @@ class PlatformConflict(SlotEvent):
     stage: Literal["licence", "submission", "decline"]
 
 
-class ReviewSubmitted(Observation, EventData):
+class ReviewSubmitted(SubmittedReview, EventData):
     """The platform accepted a review. The key is `review/<slot>`."""
 
     type = "review.submitted"

@@ -6,14 +6,14 @@ from pydantic import Field, model_validator
 
 from ..base import Section, Share
 from ..errors import InputError
-from ..models import Model
+from ..models import RegisteredModel
 from ..plan import Plan, Sandbox, Size
 from .analysis import Analysis
 from .events import Name
 from .platform import Platform
 
 
-class ReviewerModel(Model):
+class ReviewerModel(RegisteredModel):
     max_tokens: int = Field(2048, ge=1, le=1_000_000)
     """The longest reply. It must hold a review and the ratings of 20 others."""
 

@@ -4,6 +4,7 @@ import json
 import math
 import statistics
 import warnings
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -184,12 +185,82 @@ def test_the_command_prints_the_public_keys(untidy):
         estimate, se, p, ci, n = (printed[name][key] for key in ("estimate", "se", "p", "ci", "n"))
         assert (estimate, se, p, *ci, n) == figures(getattr(result, name))
     assert printed["authors_unchecked"] == 75
+    assert (printed["randomisation"]["p"], printed["randomisation"]["n"]) == (result.randomisation.p, 66)
+
+
+def test_dose_8_has_the_same_count_wherever_it_shows(untidy):
+    _, result, _ = untidy
+    steps = dict(result.frames["exclusions"].select("step", "whole_reviews").rows())
+    assert (steps["Dose 8: only described"], steps["Dose 8: no usable context"]) == (6, 1)
+    assert [arm.reviews for arm in result.arms if arm.dose == 8] == [6]
+
+
+def test_only_analyses_that_the_registration_names_are_called_and_drawn_as_registered(untidy):
+    _, result, _ = untidy
+    for label, _, registered in result.primary_estimates():
+        assert registered == label.startswith("Registered")
+
+
+def enumerated(observations):
+    """T, and its p over every assignment that keeps each reviewer's numbers of doses."""
+    kept = [each for each in observations if each["dose"] != 8 and each["context"]]
+    tops = [sorted(each["context"], key=lambda shown: shown["rank"])[:3] for each in kept]
+    d = np.array(
+        [
+            [each["scores"][name] - statistics.mean(s["scores"][name] for s in top) for name in DIMENSIONS]
+            for each, top in zip(kept, tops, strict=True)
+        ]
+    )
+    moments = sum(np.outer(row, row) for row in d) / len(d)
+    rows = pd.DataFrame(kept).assign(u=[math.sqrt(row @ np.linalg.solve(moments, row)) for row in d])
+    observed, parts = 0, []
+    for _, own in rows.groupby("reviewer"):
+        high = own.dose == 20
+        observed += (own.u * (high - high.mean())).sum()
+        parts.append([sum(some) - own.u.sum() * high.mean() for some in combinations(own.u, high.sum())])
+    return observed, statistics.mean(int(sum(each) <= observed + 1e-9) for each in product(*parts)), len(kept)
+
+
+def test_the_randomisation_p_is_that_of_all_permutations_in_any_order_of_reviews(tmp_path):
+    rng = np.random.default_rng(3)
+    doses = [8, 5, 20, 20, 5, 20, 5, 5, 20, 5, 20, 20, 20, 5, 5, 20, 5, 20]
+    observations = [review(rng, i % 3, i, dose, pull=0.6 * (dose == 20)) for i, dose in enumerate(doses)]
+    observations += [review(rng, 0, 50, 5, size=0), review(rng, 1, 51, 20, size=2), review(rng, 9, 52, 5)]
+    for each in observations:  # Ranks need not start at 1, or follow the order shown.
+        each["context"] = [shown | {"rank": 3 * shown["rank"]} for shown in reversed(each["context"])]
+    statistic, p, n = enumerated(observations)
+    found = analysed(tmp_path, observations).randomisation
+    assert (found.statistic, found.n) == (pytest.approx(statistic), n)
+    assert 0.001 < p < 0.9
+    assert found.p == pytest.approx(p, abs=4 * math.sqrt(p * (1 - p) / found.permutations))
+    (tmp_path / "other").mkdir()
+    assert analysed(tmp_path / "other", observations[::-1]).randomisation.p == found.p
+
+
+def test_a_review_whose_top_slice_is_not_known_is_left_out_and_counted(tmp_path):
+    observations = study(9, 30)
+    del observations[6]["context"][0]["rank"]  # Enough others have ranks.
+    for shown in observations[7]["context"][2:]:
+        del shown["rank"]
+    for shown in observations[8]["context"][:3]:
+        del shown["scores"]["clarity"]
+    found = analysed(tmp_path, observations).randomisation
+    assert (found.n, found.without_top_slice) == (28, 2)
+
+
+def test_a_top_slice_that_dose_5_cannot_show_gives_no_randomisation_test(tmp_path):
+    assert "does not show" in analysed(tmp_path, study(9, 30), "top_slice = 6").randomisation.reason
 
 
 def test_the_size_artefact_is_called_out_in_words(tmp_path):
     result = analysed(tmp_path, study(2, 400))
     assert (result.verdicts.h1, result.verdicts.h1_size_corrected) == ("supported", "not supported")
-    assert "The two tests disagree" in result.headline()
+    assert result.verdicts.h1_randomisation == "not supported"
+    assert "its support alone is no evidence of influence" in result.headline()
+    assert "ize-corrected" not in result.headline()
+    [weak] = [sign for sign in result.models.signs if sign.name == "fails_to_saturate"]
+    assert weak.finding == "not seen" and 0.025 < weak.power < 0.1
+    assert '"Fails to saturate" was not seen, but its test is weak' in str(result).replace("\n", " ")
     assert result.verdicts.h3 == "not applicable"
     for arm in result.arms[::2]:
         assert arm.registered.ci[0] < arm.registered_benchmark < arm.registered.ci[1]
@@ -214,6 +285,7 @@ def test_the_plan_sets_the_level_the_ratio_and_the_fallback(tmp_path):
     result = analysed(tmp_path, observations, "alpha = 0.1\nnoise_ratio = 2\nplatform_sd = 3")
     rows = by_hand(observations).query("dose != 8")
     assert "90% CI" in result.headline()
+    assert "variant of the published study. The plan has analysis.alpha = 0.1," in result.headline()
     assert figures(result.size_corrected) == figures(result.noise_ratios[-1])
     outcome = rows.d.abs() / rows.sd.where(rows.sd > 0, 3)
     assert result.sensitivity.platform_sd.estimate == pytest.approx(fitted(rows, outcome).expected[0])
@@ -222,6 +294,8 @@ def test_the_plan_sets_the_level_the_ratio_and_the_fallback(tmp_path):
 def test_missing_ranks_and_ratings_leave_the_other_results(tmp_path):
     result = analysed(tmp_path, study(6, 30, ranked=False, rated=False))
     assert "rates" in result.secondary.s4_correctness.spread.reason
+    assert result.randomisation.p is None and "ranks" in result.randomisation.reason
+    assert "ranks" in result.headline() and "variant" not in result.headline()
     assert "ranks" in result.balance.top_slice_gap.reason
     assert None not in (result.primary.p, result.secondary.s3_interaction.p, result.s5.assumed)
 
@@ -261,7 +335,8 @@ def test_too_little_data_gives_a_reason_and_no_number(tmp_path, reviews, size, r
     estimates = result.primary_estimates() + result.secondary_estimates()
     defined = [each.estimate for each in estimates if each.estimate.estimate is not None]
     assert defined == ([result.sensitivity.platform_sd] if size == 1 else [])
-    assert set(dict(result.verdicts).values()) == {"undefined"}
+    assert {verdict for name, verdict in result.verdicts if name != "h1_randomisation"} == {"undefined"}
+    assert result.verdicts.h1_randomisation != "supported"
     assert result.s5.reason and result.models.reason and result.detectable.reason
 
 

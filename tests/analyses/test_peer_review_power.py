@@ -24,6 +24,7 @@ from studyledger.schemas.peer_review.plan import PeerReviewPlan
 SCALE = 6 if os.environ.get("STUDYLEDGER_LONG") == "1" else 1
 PLAN = PeerReviewPlan()
 REGISTERED, CORRECTED = "H1 supported, registered", "H1 supported, size-corrected"
+EXACT = "H1 supported, randomisation"
 SECONDARIES = [
     "S1 signed deviation",
     "S2 curvature",
@@ -54,6 +55,10 @@ def about(rate, studies, slack=0.02):
         ("null", 60, 300, REGISTERED, 0.39),
         ("null", 300, 100, REGISTERED, 0.97),
         ("null", 60, 300, CORRECTED, 0.03),
+        ("null", 60, 300, EXACT, 0.025),
+        ("quiet", 60, 150, EXACT, 0.025),
+        ("harsh-top", 60, 150, EXACT, 0.025),
+        ("pull", 60, 150, EXACT, 0.53),
         ("pull", 60, 150, CORRECTED, 0.92),
         ("quiet", 60, 150, CORRECTED, 0.19),
         ("harsh-top", 60, 150, CORRECTED, 0.18),
@@ -95,6 +100,12 @@ def test_no_secondary_inherits_the_size_artefact(scenario):
 )
 def test_a_planted_effect_is_found(scenario, test):
     assert rates(scenario, 300, 20)[test] >= 0.7
+
+
+def test_where_the_effect_differs_between_reviewers_only_two_way_clusters_hold_their_level():
+    found = rates("varied", 300, 60)
+    assert found["H0-equal rejected, size-corrected"] > 0.15
+    assert found["H0-equal rejected, size-corrected, two-way"] == about(0.05, 60)
 
 
 def test_the_rational_form_is_kept_when_it_is_true():

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from hashlib import sha256
 from statistics import fmean, stdev
 
 import jsonschema
@@ -155,6 +156,18 @@ def test_the_commands_export_with_a_schema_and_import_a_file_once(run, tmp_path,
     export_observations(run, flat := file.with_suffix(".csv"))
     assert [import_observations(ledger, again, plan_file).added for again in (file, flat)] == [0, 0]
     assert ledger.read_bytes() == before
+
+
+def test_each_coin_of_an_export_follows_from_its_own_line_and_a_changed_one_is_named(run, tmp_path, bring):
+    export_observations(run, file := tmp_path / "out.jsonl")
+    rows = [row for line in file.read_text().splitlines() if (row := json.loads(line))["coin"]]
+    for row in rows:
+        key = "{seed}/dose/{reviewer}/{session}/{position}".format(**row)
+        low, high = (sha256(f"{key}/{side}".encode()).digest() for side in (0, 1))
+        assert row["coin"] == (5 if low < high else 20)
+    other = 25 - rows[1]["coin"]
+    warnings = bring([rows[0], rows[1] | {"coin": other, "dose": other}]).warnings
+    assert "The coin is not the one that the row's seed gives: line 2." in warnings
 
 
 def test_a_refused_export_changes_no_file(run):

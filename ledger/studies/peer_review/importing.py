@@ -18,6 +18,7 @@ from ...log.verify import verify
 from ...log.writer import Ledger
 from ...runner.lock import sole_runner
 from ...runner.registration import register_import
+from ...steps.draws import draw
 from ...study.plans import read_plan
 from .observations import ObservationFile, read_observations
 
@@ -77,7 +78,7 @@ def _keys(source: ObservationFile) -> Iterator[tuple[int, str]]:
     """
     seen = Counter[str]()
     for line, observation in source.observations.items():
-        values = observation.model_dump(exclude={"text", "simulated"}, exclude_none=True)
+        values = observation.model_dump(exclude={"text", "simulated", "seed"}, exclude_none=True)
         digest = sha256(orjson.dumps(values, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
         seen[digest] += 1
         yield line, f"review/{digest}/{seen[digest]}"
@@ -99,6 +100,8 @@ def _warnings(
         yield f"A shown review has no score on some dimension, and counts on the others: {listed(partial)}."
     if larger := [f"line {line}" for line, each in new.items() if len(each.context) > each.dose]:
         yield f"More reviews were shown than the dose asked for: {listed(larger)}."
+    if other := [f"line {line}" for line, each in new.items() if _departs_from_its_seed(each)]:
+        yield f"The coin is not the one that the row's seed gives: {listed(other)}."
     again: list[str] = []
     for line, observation in new.items():
         if (pair := (observation.reviewer, observation.paper)) in pairs:
@@ -114,6 +117,13 @@ def _warnings(
         spellings[str(reviewer).strip().casefold()].add(repr(reviewer))
     if alike := sorted(" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1):
         yield f"These count as different reviewers, though their names are nearly the same: {listed(alike)}."
+
+
+def _departs_from_its_seed(observation: Observation) -> bool:
+    place = (observation.reviewer, observation.session, observation.position)
+    if observation.seed is None or observation.coin is None or None in place:
+        return False
+    return [observation.coin] != draw(observation.seed, "dose/{}/{}/{}".format(*place), (5, 20), 1)
 
 
 def _lacks_a_score(observation: Observation) -> bool:

@@ -13,12 +13,12 @@ from ....schemas.peer_review.events import DIMENSIONS, ContextReview, Observatio
 from ...study.rows import Row, read_json_lines, read_rows, unguard
 
 _REQUIRED = {"reviewer": (), "paper": (), "dose": ()} | {name: (f"scores.{name}",) for name in DIMENSIONS}
-_OPTIONAL = ("session", "position", "coin", "simulated", "platform_id", "text")
+_OPTIONAL = ("session", "position", "coin", "seed", "simulated", "platform_id", "text")
 _OF_CONTEXT = (*DIMENSIONS, "id", "rank", "correctness", "thoroughness")
 _CONTEXT_COLUMN = re.compile(
     rf"context[\s._-]*(\d{{1,6}})[\s._-]*(?:scores[\s._-]*)?({'|'.join(_OF_CONTEXT)})"
 )
-_TEXTS = ("reviewer", "paper", "platform_id", "text", "id")
+_TEXTS = ("reviewer", "paper", "platform_id", "text", "id", "seed")
 _NUMBER = re.compile(r"[0-9]{1,10}(?:[.,]0{1,2}|(?:[.,][0-9]+)?[eE]\+?[0-9]{1,2})?")
 """As spreadsheets write a whole number. 1.000 is not among them, since it may be a thousand."""
 _NO_VALUE = ("", "na", "n/a", "nan", "null", "none")

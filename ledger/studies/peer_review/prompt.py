@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ....schemas.peer_review.events import Ordinal, Rating, Scores
 from ....schemas.peer_review.plan import Prompts
-from ...log.values import read_exact
+from ... import read_exact
 from .wire import Licence, Review, Unreadable
 
 REPLY_FORMAT = """\
@@ -37,6 +37,10 @@ class _Reply(BaseModel, defer_build=True):
     ratings: list[_Rating] = []
 
 
+def instructions(prompts: Prompts) -> str:
+    return f"{prompts.task}\n\n{prompts.rubric}\n\n{REPLY_FORMAT}"
+
+
 def review_prompt(prompts: Prompts, licence: Licence) -> str:
     """Only the paper and the context vary. They are JSON strings, which their text cannot end."""
     material = {
@@ -46,7 +50,7 @@ def review_prompt(prompts: Prompts, licence: Licence) -> str:
             for number, shown in enumerate(licence.context, start=1)
         ],
     }
-    return f"{prompts.task}\n\n{prompts.rubric}\n\n{REPLY_FORMAT}{json.dumps(material, ensure_ascii=False)}"
+    return instructions(prompts) + json.dumps(material, ensure_ascii=False)
 
 
 def read_review(reply: str, shown: int) -> Review:

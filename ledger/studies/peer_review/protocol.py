@@ -7,18 +7,16 @@ from typing import TYPE_CHECKING
 
 from ....schemas.events import Question, declared_in
 from ....schemas.peer_review import events
-from ....schemas.peer_review.events import Observation
+from ....schemas.peer_review.events import SubmittedReview
 from ....schemas.peer_review.plan import PeerReviewPlan
-from ...log.format import Event
-from ...steps.run import Run
-from ...steps.signals import Dropped
-from ...study.definition import Study
+from ... import Dropped, Event, Run, Study
 from .prompt import read_review, review_prompt
+from .registration import departures, describe
 from .slot import Slot
 from .wire import Licence, Review, Unreadable
 
 if TYPE_CHECKING:
-    from ...sandbox.server import Handler
+    from ... import Handler
 
 _CAUSES = {
     "licence_conflict": "The platform answered the licence request with a conflict (409)",
@@ -63,7 +61,7 @@ async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot) -> None:
         await slot.hand_back()
         raise
     platform_id = await slot.submit(licence, review)
-    observation = Observation.model_validate(
+    observation = SubmittedReview.model_validate(
         {
             **slot.place,
             "paper": str(licence.paper),
@@ -123,11 +121,11 @@ def caveats(logged: Iterable[Event]) -> list[str]:
 
 
 def _sandbox(plan: PeerReviewPlan, questions: Sequence[Question]) -> "list[Handler]":
-    from ...sandbox.model import StandIn
-    from .simulated_platform import Platform
+    from ... import StandIn
+    from .simulated_platform import SimulatedPlatform
     from .simulated_reviewer import Reviewer
 
-    return [StandIn(plan.sandbox, Reviewer(plan)), Platform(plan)]
+    return [StandIn(plan.sandbox, Reviewer(plan)), SimulatedPlatform(plan)]
 
 
 study = Study(
@@ -141,6 +139,8 @@ study = Study(
     tables=Path(__file__).parents[3] / "replay" / "peer_review" / "tables.sql",
     analyse="studyledger.analyses.peer_review.analysis:analyse",
     power="studyledger.analyses.power.peer_review:power",
+    describe=describe,
+    departures=departures,
     rehearsed_units=2,
 )
 versions = (study,)

@@ -15,13 +15,12 @@ from urllib.parse import parse_qsl, unquote
 
 from pydantic import TypeAdapter, ValidationError
 
-from ....schemas.peer_review.events import DIMENSIONS, Rating, Scores
+from ....schemas.peer_review.events import Rating
 from ....schemas.peer_review.plan import PeerReviewPlan
 from ....schemas.peer_review.platform import PLACEHOLDER
-from ...log.values import read_exact
-from ...sandbox.server import Request, Response
+from ... import Request, Response, read_exact
 from .simulated_reviewer import judge, on_scale
-from .wire import MISSING, get, nest, spell
+from .wire import MISSING, get, nest, read_scores, spell
 
 _TOP_SLICE = 3
 _SIZES = range(5, 21)
@@ -32,7 +31,7 @@ Names = dict[str, Any]
 """What a request says of its reviewer, reference, licence and paper."""
 
 
-class Platform:
+class SimulatedPlatform:
     def __init__(self, plan: PeerReviewPlan) -> None:
         self._wire, self._settings = plan.platform, plan.sandbox
         self._excluded = (*plan.reviewers, *plan.own_agents, *plan.reciprocal_authors)
@@ -146,7 +145,7 @@ class Platform:
         fields = self._wire.submission
         ratings = get(body, fields.ratings) if fields.ratings else list[Any]()
         try:
-            Scores.model_validate({name: get(body, getattr(fields, name)) for name in DIMENSIONS})
+            read_scores(fields, body)
             for name in (fields.correctness, fields.thoroughness):
                 _RATINGS.validate_python(get(ratings, name))
         except ValidationError:

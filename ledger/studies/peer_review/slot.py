@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from ....schemas.peer_review.platform import Platform
-from ...steps.http import Exchange, Service
-from ...steps.run import Run
-from ...steps.signals import Dropped
+from ... import Dropped, Exchange, Run, Service
 from .wire import (
     Id,
     Licence,

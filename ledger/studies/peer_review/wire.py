@@ -15,7 +15,7 @@ from ....schemas.base import Section
 from ....schemas.errors import InputError
 from ....schemas.peer_review.events import DIMENSIONS, MAX_CONTEXT, ContextReview, Scores
 from ....schemas.peer_review.platform import PLACEHOLDER, ContextFields, Platform, Submission
-from ...log.values import check_exact
+from ... import check_exact
 
 MISSING: Any = object()
 Id = str | int
@@ -104,6 +104,11 @@ def submission_body(fields: Submission, reviewer: str, licence: Licence, review:
             for shown, rating in zip(licence.context, review.ratings, strict=True)
         ],
     )
+
+
+def read_scores(fields: Submission, body: Any) -> Scores:
+    """The scores in the body of a submission. Raises ValidationError."""
+    return Scores.model_validate({name: get(body, getattr(fields, name)) for name in DIMENSIONS})
 
 
 def read_licence(platform: Platform, root: str, reference: str, reply: Any) -> Licence:

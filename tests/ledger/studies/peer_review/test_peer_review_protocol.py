@@ -9,7 +9,7 @@ from support.review_support import outcomes, plan, services
 from studyledger.analyses import audit
 from studyledger.ledger.runner.runs import run_study
 from studyledger.ledger.studies.peer_review.protocol import study
-from studyledger.ledger.studies.peer_review.simulated_platform import Platform
+from studyledger.ledger.studies.peer_review.simulated_platform import SimulatedPlatform
 from studyledger.ledger.study.plans import check_plan, read_plan
 from studyledger.schemas import InputError, RunStopped
 from studyledger.schemas.peer_review.plan import PeerReviewPlan
@@ -52,7 +52,7 @@ def test_a_session_starts_at_8_and_then_follows_a_coin_that_is_on_disk_before_th
             seen.append((json.loads(request.body)["context_size"], coins))
         return sandbox(request)
 
-    sandbox = Platform(plan())
+    sandbox = SimulatedPlatform(plan())
     with services(platform, sessions=2, licences_per_session=4) as real:
         run_study(ledger, real)
     seed = events(ledger, "study.registered")[0]["data"]["seed"]
@@ -69,7 +69,7 @@ def test_a_session_starts_at_8_and_then_follows_a_coin_that_is_on_disk_before_th
 
 
 def test_only_a_sandbox_run_may_fix_the_seed(tmp_path):
-    with services(Platform(plan()), seed=7) as real, pytest.raises(InputError, match="seed"):
+    with services(SimulatedPlatform(plan()), seed=7) as real, pytest.raises(InputError, match="seed"):
         run_study(tmp_path / "real.jsonl", real)
     for name in "ab":
         run_study(tmp_path / name, plan(), register_only=True)
@@ -153,12 +153,12 @@ def test_a_prompt_over_the_limit_is_dropped_not_cut(ledger):
 
 
 def test_a_pilot_resumes_in_its_session_and_may_move_the_platform_but_not_reshape_it(ledger):
-    with services(Platform(plan()), licences_per_session=3) as first, pytest.raises(RunStopped):
+    with services(SimulatedPlatform(plan()), licences_per_session=3) as first, pytest.raises(RunStopped):
         run_study(ledger, first, limit=2)
-    with services(Platform(plan()), licences_per_session=3, wire={"decline_path": ""}) as reshaped:  # noqa: SIM117
+    with services(SimulatedPlatform(plan()), licences_per_session=3, wire={"decline_path": ""}) as reshaped:  # noqa: SIM117
         with pytest.raises(InputError, match=r"platform\.decline_path"):
             run_study(ledger, reshaped, amend="a new path")
-    with services(Platform(plan()), licences_per_session=3) as moved:
+    with services(SimulatedPlatform(plan()), licences_per_session=3) as moved:
         run_study(ledger, moved, amend="a new address")
     assert outcomes(ledger) == {f"agent-2/1/{position}": "submitted" for position in (1, 2, 3)}
     assert audit(ledger).ok

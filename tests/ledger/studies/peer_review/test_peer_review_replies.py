@@ -1,6 +1,5 @@
 import json
 import os
-from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -90,15 +89,28 @@ def test_no_damage_to_a_reply_raises_anything_else(start, length, inserted):
         assert all(1 <= score <= 10 for _, score in review.scores)
 
 
-@settings(max_examples=EXAMPLES)
-@given(st.data(), JSON)
-def test_a_licence_with_any_value_in_any_field_is_refused_or_can_be_logged(data, value):
+def good_licence():
     shown = {"id": "r", "rank": 1, "text": "Fine.", "scores": scores(5)}
     paper = {"id": "p", "title": "T", "text": "Text.", "authors": ["a"]}
-    licence = {"id": "l", "paper": paper, "review_context": [shown]}
-    place = data.draw(st.sampled_from([licence, paper, shown, shown["scores"]]))
-    place[data.draw(st.sampled_from(list(place)))] = value
-    with suppress(Unreadable):
-        read = read_licence(PeerReviewPlan().platform, "", "reference", licence)
-        context = [[each.id, each.text, each.review.model_dump()] for each in read.context]
-        check_exact([read.id, read.paper, read.title, read.text, read.authors, context])
+    return {"id": "l", "paper": paper, "review_context": [shown]}
+
+
+def values_of(licence):
+    read = read_licence(PeerReviewPlan().platform, "", "reference", licence)
+    [shown] = read.context or [None]
+    context = shown and [shown.id, shown.text, shown.review.rank, shown.review.scores.model_dump()]
+    return [read.id, read.paper, read.title, read.text, read.authors, context]
+
+
+@settings(max_examples=EXAMPLES)
+@given(st.data(), JSON)
+def test_a_licence_with_any_value_in_any_field_is_refused_by_that_name_or_can_be_logged(data, value):
+    licence = good_licence()
+    assert values_of(licence) == ["l", "p", "T", "Text.", ["a"], ["r", "Fine.", 1, scores(5)]]
+    [shown] = licence["review_context"]
+    place = data.draw(st.sampled_from([licence, licence["paper"], shown, shown["scores"]]))
+    place[name := data.draw(st.sampled_from(list(place)))] = value
+    try:
+        check_exact(values_of(licence))
+    except Unreadable as problem:
+        assert name in str(problem)

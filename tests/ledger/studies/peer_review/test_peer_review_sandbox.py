@@ -6,7 +6,7 @@ from support.review_support import plan, scores
 
 from studyledger.ledger.sandbox.server import Request
 from studyledger.ledger.studies.peer_review.prompt import read_review, review_prompt
-from studyledger.ledger.studies.peer_review.simulated_platform import Platform
+from studyledger.ledger.studies.peer_review.simulated_platform import SimulatedPlatform
 from studyledger.ledger.studies.peer_review.simulated_reviewer import Reviewer
 from studyledger.ledger.studies.peer_review.wire import Licence, Shown
 from studyledger.schemas.peer_review.events import ContextReview
@@ -21,7 +21,7 @@ def licence(platform, reference, size):
 
 
 def test_a_context_is_the_top_slice_and_a_sample_capped_by_the_reviews_that_exist():
-    platform = Platform(plan(sandbox={"thin_rate": 0.5}))
+    platform = SimulatedPlatform(plan(sandbox={"thin_rate": 0.5}))
     ranks = [[r["rank"] for r in licence(platform, f"r{n}", 20).body["review_context"]] for n in range(60)]
     thin, full = [r for r in ranks if len(r) < 20], [r for r in ranks if len(r) == 20]
     assert len(thin) > 10 and len(full) > 10 and len(thin) + len(full) == 60
@@ -31,18 +31,18 @@ def test_a_context_is_the_top_slice_and_a_sample_capped_by_the_reviews_that_exis
 
 
 def test_the_dose_and_the_order_of_arrival_do_not_change_the_paper():
-    first, second = Platform(plan()), Platform(plan())
+    first, second = SimulatedPlatform(plan()), SimulatedPlatform(plan())
     licence(second, "earlier", 8)
     assert licence(first, "r", 5).body["paper"] == licence(second, "r", 20).body["paper"]
 
 
 def test_a_request_that_took_no_effect_leaves_its_reference_free():
-    platform = Platform(plan(sandbox={"failure_rate": 1}))
+    platform = SimulatedPlatform(plan(sandbox={"failure_rate": 1}))
     assert [licence(platform, "r", 8).status for _ in range(2)] == [500, 500]
 
 
 def test_earlier_reviews_have_the_stated_spread_and_correlation():
-    platform = Platform(plan())
+    platform = SimulatedPlatform(plan())
     papers = [
         [r["scores"] for r in licence(platform, f"r{n}", 20).body["review_context"]] for n in range(150)
     ]
@@ -55,7 +55,7 @@ def test_earlier_reviews_have_the_stated_spread_and_correlation():
 
 
 def test_the_platform_validates_requests_and_takes_a_review_once():
-    platform = Platform(plan())
+    platform = SimulatedPlatform(plan())
     assert [licence(platform, "r", size).status for size in (4, 21, "8")] == [422] * 3
     granted = licence(platform, "r", 5).body
     path = f"/v1/licences/{granted['id']}/review"
