@@ -5,29 +5,11 @@ from typing import Any, ClassVar, Literal, Self, cast
 
 from pydantic import BaseModel, Field, model_validator
 
-from .base import Address, Section, Share
+from .base import Section, Share
 from .models import Model
+from .operations import Operations as Operations
 
 MAX_QUESTIONS = 100_000
-
-
-class Operations(Section):
-    max_calls: int | None = Field(default=None, ge=0)
-    """Cap on model attempts over all resumes. Unset: the planned calls and half as many again."""
-    max_usd: float | None = Field(default=None, ge=0)
-    """Cap on dollars over all resumes. Unset: the worst-case cost and half as much again."""
-    concurrency: int = Field(default=16, ge=1, le=1024)
-    """Calls in flight at once."""
-    retries: int = Field(default=5, ge=0, le=100)
-    """Further attempts after a transient fault, before the run stops."""
-    backoff_seconds: float = Field(default=0.5, ge=0)
-    """The first wait before a retry. It doubles each time."""
-    max_backoff_seconds: float = Field(default=30.0, ge=0)
-    """The longest wait before a retry, whatever retry-after asks for."""
-    timeout_seconds: float = Field(default=120.0, gt=0)
-    """How long one attempt may take."""
-    base_url: Address | None = None
-    """A server that speaks the Messages API. Unset: ANTHROPIC_BASE_URL, or else Anthropic."""
 
 
 class Battery(Section):
