@@ -66,17 +66,21 @@ def table_text(frame: pl.DataFrame) -> str:
     """Every row and column. Text wraps in its cell, and columns that do not fit go on below."""
     if frame.is_empty():
         return "(no rows)"
-    first, *others = columns(frame)
-    blocks = [[first]]
-    for column in others:
-        if blocks[-1][1:] and sum(_least_width(c) + _GAP for c in [*blocks[-1], column]) > WIDTH:
-            blocks.append([first])
+    return "\n\n".join(map(_aligned, column_blocks(columns(frame), WIDTH)))
+
+
+def column_blocks(all_columns: Sequence[Column], width: int) -> list[list[Column]]:
+    """The columns in groups that fit `width` characters. Each group repeats the first column."""
+    blocks = [list(all_columns[:1])]
+    for column in all_columns[1:]:
+        if blocks[-1][1:] and sum(_least_width(c) + _GAP for c in [*blocks[-1], column]) > width:
+            blocks.append([all_columns[0]])
         blocks[-1].append(column)
-    return "\n\n".join(map(_aligned, blocks))
+    return blocks
 
 
 def _least_width(column: Column) -> int:
-    widest = max(map(cell_len, [*column.cells, *column.heading.split()]))
+    widest = max(map(cell_len, [*column.cells, *column.heading.split()]), default=0)
     return widest if column.numeric else min(widest, _NARROWEST_TEXT)
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import chain, product, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...schemas.wording import clip, printable
@@ -30,6 +30,8 @@ class Turn(NamedTuple):
     """Its place among the question's claims. None for an abstention."""
     confidence: float | None
     shown: Sequence[int]
+    answer: str
+    """In the agent's own words. Those who make one claim may each spell it differently."""
 
 
 class Grid(NamedTuple):
@@ -51,10 +53,11 @@ def read_grids(result: "ContagionResult") -> dict[str, Grid]:
     wording = {(task, key): (text, bool(correct)) for task, key, text, correct in known}
     places: defaultdict[str, dict[str, int]] = defaultdict(dict)
     turns: defaultdict[str, dict[tuple[int, int], Turn]] = defaultdict(dict)
-    answers = result.answers.select("task_id", "generation", "agent", "confidence", "claim_key")
-    for task, generation, agent, confidence, key in answers.iter_rows():
+    answers = result.answers.select("task_id", "generation", "agent", "answer", "confidence", "claim_key")
+    for task, generation, agent, answer, confidence, key in answers.iter_rows():
         claim = places[task].setdefault(key, len(places[task])) if (task, key) in wording else None
-        turns[task][generation, agent] = Turn(claim, confidence, shown.get((task, generation, agent)) or ())
+        seen = shown.get((task, generation, agent)) or ()
+        turns[task][generation, agent] = Turn(claim, confidence, seen, answer or "")
     return {
         task: Grid(
             task,
@@ -76,10 +79,7 @@ def _coloured(claims: Sequence[tuple[str, bool]]) -> list[Claim]:
 
 def pack(all_grids: Sequence[Grid], generations: int, agents: int) -> tuple[list[Any], str]:
     """The grids as nested lists that fit the page, and a sentence on anything that was cut."""
-    turns = [
-        [_packed_turn(grid.turns.get((g, a))) for g in range(generations) for a in range(agents)]
-        for grid in all_grids
-    ]
+    turns = [_packed_turns(grid, generations, agents) for grid in all_grids]
     packed, sizes = list[Any](), list[int]()
     for limit in (400, 100, 30, 12, 3):
         packed = [
@@ -88,9 +88,10 @@ def pack(all_grids: Sequence[Grid], generations: int, agents: int) -> tuple[list
                 short(grid.question, max(2 * limit, 40)),
                 short(grid.answer, limit),
                 [[short(claim.text, limit), int(claim.correct), claim.fill] for claim in grid.claims],
+                [[claim, short(text, limit)] for claim, text in spellings],
                 packed_turns,
             ]
-            for grid, packed_turns in zip(all_grids, turns, strict=True)
+            for grid, (spellings, packed_turns) in zip(all_grids, turns, strict=True)
         ]
         sizes = [len(script_data(each).encode()) + 1 for each in packed]
         if sum(sizes) <= _DATA_BYTES:
@@ -106,12 +107,18 @@ def pack(all_grids: Sequence[Grid], generations: int, agents: int) -> tuple[list
     )
 
 
-def _packed_turn(turn: Turn | None) -> list[Any]:
-    """The claim or -1, the confidence or -1, and then the agents shown."""
-    if turn is None:
-        return [-1, -1]
-    confidence = -1 if turn.confidence is None else round(turn.confidence, 3)
-    return [-1 if turn.claim is None else turn.claim, confidence, *turn.shown]
+def _packed_turns(grid: Grid, generations: int, agents: int) -> tuple[list[tuple[int, str]], list[Any]]:
+    """The further spellings of the claims, and each turn: its spelling, its confidence, and whom it saw.
+
+    Spellings are numbered from the claims' own. A missing spelling or confidence is -1.
+    """
+    spellings = {(place, claim.text): place for place, claim in enumerate(grid.claims)}
+    packed: list[Any] = []
+    for place in product(range(generations), range(agents)):
+        turn = grid.turns.get(place, Turn(None, None, (), ""))
+        said = -1 if turn.claim is None else spellings.setdefault((turn.claim, turn.answer), len(spellings))
+        packed.append([said, -1 if turn.confidence is None else round(turn.confidence, 3), *turn.shown])
+    return list(spellings)[len(grid.claims) :], packed
 
 
 def short(text: str, limit: int) -> str:

@@ -18,14 +18,20 @@ function (root, { agents, generations, fills, marks, questions }) {
   const cut = (text, limit) => ([...text].length > limit ? `${[...text].slice(0, limit).join("")}…` : text);
   const at = (turn) => [LEFT + 12 + column * Math.floor(turn / agents), TOP + 10 + ROW * (turn % agents)];
 
-  const all = questions.map(([id, text, answer, claims, turns]) => ({
+  const spelling = (said, claims, others) => (said < claims.length ? [said, claims[said]?.[0]] : others[said - claims.length]);
+  const all = questions.map(([id, text, answer, claims, others, turns]) => ({
     id,
     text,
     answer,
     claims: claims.map(([text, correct, fill]) => ({ text, correct, fill: fills[fill][0], ink: fills[fill][1] })),
-    turns,
-    survivors: new Set(turns.slice(-agents).map(([claim]) => claim)),
+    turns: turns.map(([said, confidence, ...shown]) => {
+      const [place, words] = spelling(said, claims, others);
+      return { place, words, confidence, shown };
+    }),
+    survivors: new Set(turns.slice(-agents).map(([said]) => spelling(said, claims, others)[0])),
   }));
+  const calls = new Map([...document.querySelectorAll("#transcripts .call")].map((call) => [call.dataset.key, call.id]));
+  const STEPS = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -agents, ArrowRight: agents };
   const FILTERS = {
     "All questions": () => true,
     "With rival claims": (q) => q.claims.length > 1,
@@ -44,34 +50,66 @@ function (root, { agents, generations, fills, marks, questions }) {
     return svg("g", {}, shape, svg("text", { x, y, dy: "0.36em", ...style }, letter(place)));
   }
 
+  function dim() {
+    for (const part of root.querySelectorAll(".lit")) part.classList.remove("lit");
+    for (const readout of root.querySelectorAll(".readout")) readout.textContent = "";
+  }
+
   function describe(question, turn) {
-    const [place, confidence, ...shown] = question.turns[turn];
-    const claim = question.claims[place];
-    const said = claim ? `claimed “${claim.text}”${confidence < 0 ? "" : `, with confidence ${confidence}`}` : "abstained";
+    const { place, words, confidence, shown } = question.turns[turn];
+    const sure = confidence < 0 ? "" : `, with confidence ${confidence}`;
+    const truth = question.claims[place]?.correct ? "true" : "wrong";
+    const said = place < 0 ? "abstained" : `answered “${words}”${sure}. That counts as claim ${letter(place)}, which is ${truth}`;
     const saw = shown.length ? ` It saw agent${shown.length > 1 ? "s" : ""} ${shown.join(", ")}.` : "";
     return `Agent ${turn % agents}, generation ${Math.floor(turn / agents)}, ${said}.${saw}`;
   }
 
+  /** A grid is one stop for the Tab key, and the arrow keys move between its marks. */
+  function walk(turns) {
+    turns.firstChild.setAttribute("tabindex", 0);
+    turns.addEventListener("keydown", (event) => {
+      if (!(event.key in STEPS) || event.altKey || event.metaKey) return;
+      event.preventDefault();
+      const next = turns.children[[...turns.children].indexOf(event.target) + STEPS[event.key]];
+      if (!next) return;
+      for (const cell of turns.children) cell.setAttribute("tabindex", cell === next ? 0 : -1);
+      next.focus();
+    });
+  }
+
   function drawing(question, readout) {
     const [passed, taken, turns] = [svg("g", { stroke: RULE }), svg("g", { "stroke-opacity": 0.55 }), svg("g", {})];
-    question.turns.forEach(([place, , ...shown], turn) => {
+    question.turns.forEach(({ place, shown }, turn) => {
       const [x2, y2] = at(turn);
       const sources = shown.map((agent) => turn - (turn % agents) - agents + agent).filter((from) => question.turns[from]);
       const lines = sources.map((from) => {
         const [x1, y1] = at(from);
-        const same = place >= 0 && question.turns[from][0] === place;
+        const same = place >= 0 && question.turns[from].place === place;
         const line = svg("line", { x1, y1, x2, y2, ...(same && { stroke: question.claims[place].fill }) });
         return (same ? taken : passed).appendChild(line);
       });
-      const cell = turns.appendChild(mark(question, place, [x2, y2], 10));
-      cell.classList.add("turn");
-      const light = (on) => {
-        for (const part of [cell, ...lines, ...sources.map((from) => turns.children[from])]) part.classList.toggle("lit", on);
-        readout.textContent = on ? describe(question, turn) : "";
+      const call = calls.get(`answer/${question.id}/${Math.floor(turn / agents)}/${turn % agents}`);
+      const about = { class: "turn", tabindex: -1, "aria-label": describe(question, turn) };
+      const link = call ? { href: `#${call}` } : { role: "img" };
+      const cell = turns.appendChild(svg(call ? "a" : "g", { ...about, ...link }, mark(question, place, [x2, y2], 10)));
+      const light = () => {
+        dim();
+        for (const part of [cell, ...lines, ...sources.map((from) => turns.children[from])]) part.classList.add("lit");
+        readout.textContent = describe(question, turn);
       };
-      cell.addEventListener("mouseenter", () => light(true));
-      cell.addEventListener("mouseleave", () => light(false));
+      for (const type of ["mouseenter", "focus"]) cell.addEventListener(type, light);
+      for (const type of ["mouseleave", "blur"]) cell.addEventListener(type, () => readout.textContent === describe(question, turn) && dim());
+      // A finger cannot hover, so its first tap only shows the readout.
+      let isFirstTap = false;
+      cell.addEventListener("pointerdown", (event) => (isFirstTap = event.pointerType === "touch" && document.activeElement !== cell));
+      cell.addEventListener("click", (event) => {
+        if (!isFirstTap) return dim();
+        isFirstTap = false;
+        event.preventDefault();
+        cell.focus();
+      });
     });
+    walk(turns);
 
     const labels = svg("g", { fill: GREY, "font-size": 10.5, "text-anchor": "middle" });
     const middle = TOP + 10 + (ROW * (agents - 1)) / 2;
@@ -90,7 +128,7 @@ function (root, { agents, generations, fills, marks, questions }) {
       key.append(mark(question, place, [8, y], 7.5), text);
     });
     const viewBox = `0 0 ${width} ${below + LINE * question.claims.length - 6}`;
-    const attributes = { viewBox, "font-family": "system-ui, Arial, sans-serif", role: "img", "aria-label": `The grid of ${question.id}` };
+    const attributes = { viewBox, "font-family": "system-ui, Arial, sans-serif", role: "group", "aria-label": `The grid of ${question.id}` };
     return svg("svg", attributes, passed, taken, turns, labels, key);
   }
 
@@ -99,12 +137,13 @@ function (root, { agents, generations, fills, marks, questions }) {
     const picture = drawing(question, readout);
     const file = `${root.closest("figure").dataset.file}.${question.id.replace(/[^\w-]+/g, "_")}`;
     const unsaid = question.claims.some((claim) => claim.correct) ? "" : " (no agent said it)";
+    const linked = !calls.size || picture.querySelector("a") ? "" : ". Its transcript is not in this page.";
     const words = html(
       "div",
       {},
       html("p", { class: "id" }, html("span", {}, question.id), saveButton(picture, file)),
       html("p", {}, question.text),
-      html("p", { class: "truth" }, `Answer: ${question.answer}${unsaid}`),
+      html("p", { class: "truth" }, `Answer: ${question.answer}${unsaid}${linked}`),
     );
     return html("article", {}, words, html("div", { class: "picture" }, picture, readout));
   }
@@ -134,7 +173,8 @@ function (root, { agents, generations, fills, marks, questions }) {
   back.addEventListener("click", () => show(page - 1));
   next.addEventListener("click", () => show(page + 1));
   root.classList.add("grids");
-  root.querySelector(".caption").append(html("span", { class: "screen" }, " Point at a mark to see what that agent saw."));
+  const help = " Point at a mark, tap it, or reach it with Tab and the arrow keys, to see what that agent said and saw. Click, tap again or press Enter for its prompt and reply.";
+  root.querySelector(".caption").append(html("span", { class: "screen" }, help));
   root.append(html("div", { class: "controls screen" }, search, filter, size, back, next), position, cards);
   show(0);
 }

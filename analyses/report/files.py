@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...ledger.log.outputs import spare_ledgers
 from ...replay.frames import write_table
 from ..auditor.findings import Audit
 from ..results import Figure, Table, file_stem
@@ -41,7 +42,8 @@ class Files:
         folder.mkdir(parents=True, exist_ok=True)
         for figure in self._figures:
             for format in ("svg", "pdf"):
-                (folder / f"{self.name(figure)}.{format}").write_bytes(render(figure.drawing, format))
+                spare_ledgers(file := folder / f"{self.name(figure)}.{format}")
+                file.write_bytes(render(figure.drawing, format))
         for table in self._tables:
             for format in map(str.lower, _FORMATS):
                 write_table(table.frame, folder / f"{self.name(table)}.{format}", format)

@@ -1,17 +1,20 @@
-"""HTML for the report and for a notebook. Every value is escaped unless it is made Markup here."""
+"""HTML for the report, the viewer and a notebook. Every value is escaped unless it is made Markup here."""
 
+import base64
+import hashlib
 import re
 import shlex
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import orjson
 from markupsafe import Markup
 
-from ...schemas.wording import clip, printable
-from ..display import Column, columns
+from ...schemas.wording import clip, counted, printable
+from ..display import Column, column_blocks, columns
 from ..results import Figure, Result, Table
 
 ROWS = 500
@@ -19,15 +22,22 @@ ROWS = 500
 _COLUMNS = 40
 _CELL = 300
 _TABLE_CHARACTERS = 50_000
+_TEMPLATES = Path(__file__).with_name("templates")
+_EMBEDDED_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]*")
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    return environment().get_template(template).render(values)
 
 
 def source(name: str) -> Markup:
     """One of our own style sheets or scripts."""
-    return Markup(_LOADER.get_source(_environment(), name)[0])
+    return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
+
+
+def script_hash(script: str) -> str:
+    """How a content security policy names the one script that may run."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
 def notebook_result(result: Result) -> str:
@@ -65,14 +75,17 @@ def _shown(table: Table) -> list[Column]:
 
 def _as_text(value: object) -> object:
     """Control characters and bidirectional overrides are spelled out, as they are on a terminal."""
-    return printable(value, keep_newlines=True) if type(value) is str else value
+    if type(value) is not str or value.isprintable():
+        return value
+    return "\t".join(printable(piece, keep_newlines=True) for piece in value.split("\t"))
 
 
-_LOADER = jinja2.PackageLoader(__name__.rpartition(".")[0])
 _FILTERS: dict[str, Callable[..., Any]] = {
     "svg": _inline_svg,
     "shown": _shown,
+    "column_blocks": column_blocks,
     "clip": clip,
+    "counted": counted,
     # A browser would break a line after a number's minus sign, or inside 2e-06.
     "numbers_apart": re.compile(r"(-?\d[\d.]*e-\d+|(?<!\w)-\d[\d.]*)").split,
     "quoted": shlex.quote,
@@ -82,14 +95,17 @@ _FILTERS: dict[str, Callable[..., Any]] = {
 
 
 @cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=_LOADER,
+def environment(*folders: Path) -> jinja2.Environment:
+    """The report's templates, and any in `folders`."""
+    made = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([*folders, _TEMPLATES]),
+        auto_reload=False,
         autoescape=True,
         finalize=_as_text,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(_FILTERS)  # pyright: ignore[reportUnknownMemberType]
-    return environment
+    made.filters.update(_FILTERS)  # pyright: ignore[reportUnknownMemberType]
+    made.tests.update(embedded_image=_EMBEDDED_IMAGE.fullmatch)  # pyright: ignore
+    return made

@@ -1,21 +1,27 @@
 """The report of a ledger, as one page that needs no other file and no network."""
 
-import base64
-import hashlib
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from markupsafe import Markup
 
+from ...ledger.log.outputs import spare_ledgers
 from ...ledger.log.reader import StrPath
 from ...ledger.steps.signals import explain
+from ...schemas.description import Description
 from ...schemas.errors import InputError
 from ..analysis import examine
 from ..auditor.findings import Audit
 from ..results import Figure, Result
-from . import drawing, evidence, markup, record
+from ..transcripts.index import read_index
+from . import drawing, evidence, markup, opening, record, transcripts
 from .files import Files
+
+PAGE_BYTES = 4_900_000
+"""The transcripts get the room that the rest of the page leaves."""
+_LEAST_ROOM = 300_000
+_PLACE_OF_TRANSCRIPTS = "<!-- transcripts -->"
 
 
 def write_report(
@@ -26,15 +32,17 @@ def write_report(
     The page is written also if the audit finds a violation, and then says so at its top.
     """
     path, target = Path(ledger), Path(out)
-    _check_target(path, target)
+    _check_target(target)
     with examine(path, study=study) as (audit, db, result), drawing.style():
+        index = read_index(path, audit.events)
+        description = Description()
         flow = [record.attrition_figure(audit)] if audit.attrition else []
         attrition = [record.attrition_table(audit)] if audit.attrition else []
         figures = _figures(result, study) if result else []
         for figure in [*flow, *figures]:
             drawing.mark(figure.drawing, audit.simulated, audit.ok)
         sections = result.sections() if result else ()
-        usage = record.usage(db, audit)
+        usage = record.usage(db, audit, index)
         tables = [table for section in [*sections, usage] for table in section.tables]
         saved = Files(path, audit, [*figures, *flow], [*tables, *attrition])
         script = _script(figures)
@@ -45,8 +53,15 @@ def write_report(
             marks=drawing.warning_words(audit.simulated, audit.ok),
             verdict=result.headline() if result else None,
             study_file=Path(study).name if study else None,
-            opening=_opening(audit),
-            evidence=evidence.gather(path, db, audit.deviations),
+            title="",
+            opening=opening.opening(description, opening.models_in_words(db, audit, ())),
+            method=opening.method(description),
+            prompts=list(description.prompts.items())[:50],
+            summary=_summary(audit),
+            evidence=evidence.gather(index, audit.deviations),
+            units_searched=evidence.UNITS,
+            has_transcripts=bool(index.units),
+            place_of_transcripts=Markup(_PLACE_OF_TRANSCRIPTS),
             attrition=list(zip(flow, attrition, strict=True)),
             figures=figures,
             sections=sections,
@@ -57,8 +72,10 @@ def write_report(
             version=version("studyledger"),
             style=_style(figures),
             script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            script_hash=Markup(markup.script_hash(script)),
         )
+    room = max(_LEAST_ROOM, PAGE_BYTES - len(page.encode()))
+    page = page.replace(_PLACE_OF_TRANSCRIPTS, transcripts.embedded(index, room), 1)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(page.encode())
     if files is not None:
@@ -66,14 +83,13 @@ def write_report(
     return audit, result
 
 
-def _check_target(ledger: Path, target: Path) -> None:
-    if target.exists() and target.samefile(ledger):
-        raise InputError(f"{target} is the ledger itself. Give the report another name.")
+def _check_target(target: Path) -> None:
+    spare_ledgers(target)
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{target}: a report's name must end in .html. For a PDF, print it from a browser.")
 
 
-def _opening(audit: Audit) -> list[str]:
+def _summary(audit: Audit) -> list[str]:
     """The summary's paragraphs, less the sentences that the list of deviations gives just below them."""
     text = audit.summary
     for deviation in audit.deviations[: evidence.DEVIATIONS]:

@@ -9,6 +9,7 @@ from ...replay.frames import frame
 from ...schemas.wording import counted
 from ..auditor.findings import Audit
 from ..results import Figure, Section, Table
+from ..transcripts.index import Index
 from .charts import Step, flow
 
 _UNITS = "SELECT status, cause, count(*) AS units FROM units GROUP BY ALL ORDER BY ALL"
@@ -47,7 +48,7 @@ def attrition_figure(audit: Audit) -> Figure:
     return Figure("attrition", "Attrition", "From the plan to the analysis, as the audit counts it.", drawing)
 
 
-def usage(db: DuckDBPyConnection, audit: Audit) -> Section:
+def usage(db: DuckDBPyConnection, audit: Audit, index: Index) -> Section:
     ((attempts, usd, unpriced),) = db.execute(_SPEND).fetchall()
     events = Table("events", "Events by type", frame(db, _EVENTS), _EVENTS, long=bool(audit.study))
     if not attempts:
@@ -60,6 +61,11 @@ def usage(db: DuckDBPyConnection, audit: Audit) -> Section:
         text += f", not counting {counted(unpriced, 'attempt')} of unknown cost." if unpriced else "."
     if audit.simulated:
         text += " Calls to the sandbox are not billed."
+    if blocked := [unit.blocked for unit in index.units.values() if unit.blocked and unit.status]:
+        text += (
+            f" The table counts attempts, where the disclosure counts {audit.unit}s: "
+            f"{counted(sum(blocked), 'blocked attempt')} fell in {counted(len(blocked), audit.unit)}."
+        )
     return Section(
         "Calls and spend", [text], [Table("calls", "Model calls", frame(db, _CALLS), _CALLS), events]
     )

@@ -1,18 +1,25 @@
 import base64
 import html
 import io
+import json
 import re
+import shutil
+from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 import polars as pl
 import pytest
-from support import cli, events
-from support.report_ledgers import SHOWN_MARKUP, Page, contagion, peer_review
+from support import ROOT, cli, events
+from support.report_ledgers import SHOWN_MARKUP, STUDY, Page, contagion, own_study, peer_review
 from support.runs import Provider, message, rewrite, small_plan
 
+from studyledger.analyses.report import transcripts
 from studyledger.analyses.report.page import write_report
+from studyledger.analyses.transcripts.index import read_index
 from studyledger.ledger import Ledger
 from studyledger.ledger.runner.runs import run_study
+from studyledger.ledger.steps.draws import draw
 from studyledger.ledger.studies.peer_review.importing import import_observations
 from studyledger.ledger.studies.peer_review.plan import init_peer_review
 from studyledger.replay import open_tables
@@ -20,22 +27,6 @@ from studyledger.replay.frames import frame
 from studyledger.replay.peer_review.exporting import export_observations
 from studyledger.schemas.errors import CheckFailed, InputError, RunStopped
 
-STUDY = """
-from matplotlib.figure import Figure as Drawing
-from studyledger.analyses.results import Figure, Summary, summary
-from studyledger.ledger import Plan, Size, Study
-
-class Empty(Plan):
-    def size(self):
-        return Size(unit="trial", units=2, calls=0)
-
-async def protocol(run, plan):
-    async def trial(number):
-        await run.log("trial.done", f"trial/{number}", number=number)
-    await run.each(range(2), trial)
-
-study = Study("my_trials", Empty, protocol)
-"""
 ANALYSIS = """
 class Drawn(Summary):
     def figures(self):
@@ -52,13 +43,6 @@ def report(ledger, **options):
     out = ledger.with_suffix(".html")
     audit, result = write_report(ledger, out, **options)
     return audit, result, Page(out.read_text(encoding="utf-8"))
-
-
-def own_study(folder, source):
-    study, ledger = folder / "mine.py", folder / "mine.jsonl"
-    study.write_text(source)
-    run_study(ledger, study=study, sandbox=True)
-    return ledger, study
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +78,8 @@ def test_each_table_shows_a_query_that_runs_and_gives_it(ledger, made):
     queries = [
         html.unescape(sql) for sql in re.findall(r"<pre data-label=[^>]*>(.*?)</pre>", page.html, re.S)
     ]
-    assert len(queries) == len(page.all("table")) == len(result.frames) + 3
+    tables = [div for div in page.all("div") if div.get("class", "").split()[:1] == ["table"]]
+    assert len(queries) == len(tables) == len(result.frames) + 3
     with open_tables(ledger) as db:
         answers = [frame(db, sql) for sql in queries]
     assert any(answer.equals(result.frames["claims"]) for answer in answers)
@@ -108,6 +93,49 @@ def test_the_page_refers_to_nothing_outside_itself(made):
     assert addresses and all(address.startswith(("#", "data:")) for address in addresses)
     assert re.findall(r"url\([^#]|@import", page.html) == []
     assert any(meta.get("content", "").startswith("default-src 'none'") for meta in page.all("meta"))
+
+
+def test_every_prompt_and_reply_is_in_the_page(ledger, made):
+    page = made[2]
+    prompts = [
+        event["data"]["request"]["messages"][0]["content"] for event in events(ledger, "model.requested")
+    ]
+    replies = [event["data"]["response"]["content"][0]["text"] for event in events(ledger, "model.responded")]
+    shown = [
+        html.unescape(text)
+        for text in re.findall(r'<div class="said" dir="auto">(.*?)</div>', page.html, re.S)
+    ]
+    assert Counter(text.replace("\u202e", "\\u202e") for text in prompts + replies) <= Counter(shown)
+    assert "All 8 transcripts" in page.text
+
+
+def test_transcripts_beyond_the_limit_are_a_drawn_sample(ledger):
+    index = read_index(ledger)
+    room = len(transcripts.embedded(index, 10**6).encode()) // 2
+    sample = transcripts.embedded(index, room)
+    names = re.findall(r"<summary>(q\d)", sample)
+    order = draw(events(ledger)[0]["hash"], "transcripts", [f"q{i}" for i in range(8)], len(names))
+    assert 2 <= len(names) < 8 and names == sorted(order) and len(sample.encode()) < room + 1000
+    assert f"room for {len(names)} of the 8 transcripts" in sample
+
+
+def test_blocked_attempts_are_related_to_the_dropped_units(ledger, made):
+    blocked = len(events(ledger, "model.blocked"))
+    assert blocked > 1 and f"In this question, {blocked} calls were blocked" in made[2].text
+    assert f"{blocked} blocked attempts fell in 1 question" in made[2].text
+
+
+def test_the_evidence_for_a_conflict_shows_the_reply_and_its_reason(tmp_path):
+    old = Path(shutil.copy(ROOT / "tests" / "format1" / "peer-review.jsonl", tmp_path))
+    conflicts = [event for event in events(old, "http.responded") if event["data"]["status"] == 409]
+    disclosure = Page(report(old)[2].html.partition('id="disclosure"')[2].partition("</section>")[0]).text
+    assert conflicts
+    for event in conflicts:
+        assert (
+            f"HTTP 409, event {event['seq']}{json.dumps(event['data']['response']).replace(': ', ':')}"
+            in disclosure
+        )
+        assert old.read_text(encoding="utf-8").split("\n")[event["seq"] - 1] in disclosure
 
 
 def test_model_text_stays_text(made):

@@ -1,21 +1,15 @@
 import json
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
 from support import events
-from support.browser import chromium
-from support.report_ledgers import SHOWN_MARKUP, contagion, peer_review
+from support.report_ledgers import SHOWN_MARKUP, STUDY, contagion, own_study, peer_review
 from support.runs import wait_until
 
 from studyledger.analyses.report.page import write_report
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("profile")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +33,7 @@ def choose(browser, selector, value):
 def test_the_page_loads_alone_without_errors_and_fits_the_screen(browser, pages, study, width):
     browser.open(pages[study], width)
     browser.value("document.querySelectorAll('details').forEach((details) => (details.open = true))")
-    assert browser.value("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
+    assert browser.fits_the_screen()
     asked = [each["request"]["url"] for each in browser.seen("Network.requestWillBeSent")]
     assert [url for url in asked if not url.startswith("data:")] == [pages[study].as_uri()]
     assert browser.errors() == []
@@ -68,7 +62,33 @@ def test_the_grid_shows_what_each_agent_said_and_saw_in_the_ledger(browser, page
         answer = (said["answer"] or "").replace("\u202e", "\\u202e")
         assert (f"“{answer}”, with confidence {said['confidence']:g}" if answer else "abstained") in text
         assert text.endswith(", ".join(map(str, saw)) + ".") and lines == len(saw)
-        assert square == answer.startswith("Secret")
+        assert square == answer.lower().startswith("secret")
+
+
+def test_the_keyboard_reaches_a_mark_and_its_transcript_on_a_phone(browser, pages):
+    browser.open(pages["contagion"], 360)
+    browser.value("document.querySelector('.controls input').focus()")
+    browser.tab_to(".turn")
+    browser.press("ArrowRight", "ArrowDown")
+    assert browser.texts(".readout:not(:empty)")[0].startswith("Agent 1, generation 1, answered")
+    assert browser.value("""{
+        const readout = document.querySelector(".readout:not(:empty)").getBoundingClientRect();
+        const mark = document.activeElement.getBoundingClientRect();
+        const banner = document.querySelector(".banners").getBoundingClientRect();
+        banner.bottom <= mark.top && mark.bottom <= readout.top && readout.bottom <= innerHeight
+    }""")
+    browser.press("Enter")
+    wait_until(lambda: browser.value("document.activeElement.dataset.key") == "answer/q0/1/1")
+    assert browser.value("document.activeElement.checkVisibility()")
+
+
+def test_the_page_follows_dark_mode(browser, pages):
+    def brightness(scheme):
+        browser.open(pages["contagion"], scheme=scheme)
+        colours = browser.value("{const s = getComputedStyle(document.body); [s.backgroundColor, s.color]}")
+        return [int(re.findall(r"\d+", colour)[1]) > 127 for colour in colours]
+
+    assert (brightness("light"), brightness("dark")) == ([True, False], [False, True])
 
 
 def test_markup_in_an_answer_is_drawn_as_text(browser, pages):
@@ -96,13 +116,27 @@ def test_a_figure_saves_from_the_page_with_its_mark(browser, pages, tmp_path, bu
     assert "SIMULATED" in ElementTree.parse(saved).getroot().itertext()
 
 
-def test_paper_gets_the_queries_and_the_mark_on_every_sheet(browser, pages):
+def printed(browser, page):
     if not shutil.which("pdftotext"):
         pytest.skip("needs pdftotext on PATH")
-    browser.open(pages["contagion"])
-    text = subprocess.run(
+    browser.open(page)
+    return subprocess.run(
         ["pdftotext", "-", "-"], input=browser.pdf(), capture_output=True, check=True
     ).stdout
+
+
+def test_paper_gets_every_column_of_a_wide_table(browser, tmp_path):
+    columns = ", ".join(f"{1000 + n}.125 AS measure_{n}" for n in range(30))
+    analysis = f"def analyse(db, plan):\n    return summary(db, 'Wide.', wide='SELECT {columns}')"
+    ledger, study = own_study(tmp_path, STUDY + analysis)
+    write_report(ledger, tmp_path / "wide.html", study=study)
+    text = printed(browser, tmp_path / "wide.html")
+    assert [n for n in range(30) if b"1,0%02d.1" % n not in text] == []
+
+
+def test_paper_gets_the_queries_the_plan_and_the_mark_on_every_sheet(browser, pages):
+    text = printed(browser, pages["contagion"])
+    assert b'"max_usd"' in text
     sheets = text.decode().split("\f")[:-1]
     assert len(sheets) > 3 and all("SIMULATED" in sheet for sheet in sheets)
     assert b"FROM claims" in text and b"Questions 1 to 6 of 7" in text and b"Save SVG" not in text

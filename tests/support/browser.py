@@ -19,6 +19,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+KEY_CODES = {"Tab": 9, "Enter": 13, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
 
 
 class Browser:
@@ -28,6 +29,7 @@ class Browser:
         self._session = self.send("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.send(f"{domain}.enable")
+        self.send("Emulation.setFocusEmulationEnabled", enabled=True)
 
     def send(self, method, **params):
         self._sent += 1
@@ -39,14 +41,42 @@ class Browser:
         assert "error" not in reply, reply
         return reply["result"]
 
-    def open(self, path, width=1000):
+    def open(self, page, width=1000, scheme="light"):
+        """Load a file or an address."""
         self.send(
             "Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False
         )
+        self.send("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        with self.loading():
+            self.send("Page.navigate", url=page if isinstance(page, str) else page.as_uri())
+
+    @contextmanager
+    def loading(self):
+        """Wait for the page that the actions inside lead to."""
         self.events.clear()
-        self.send("Page.navigate", url=path.as_uri())
+        yield
         while not self.seen("Page.loadEventFired"):
             self._receive()
+
+    def press(self, *keys):
+        for key in keys:
+            fields = {"key": key, "windowsVirtualKeyCode": KEY_CODES[key]}
+            self.send("Input.dispatchKeyEvent", type="keyDown", text="\r" * (key == "Enter"), **fields)
+            self.send("Input.dispatchKeyEvent", type="keyUp", **fields)
+
+    def tab_to(self, selector):
+        """Press Tab until such an element has the focus."""
+        for _ in range(200):
+            self.press("Tab")
+            if self.value(f"document.activeElement.matches({selector!r})"):
+                return
+        pytest.fail(f"the Tab key never reaches {selector}")
+
+    def type(self, text):
+        self.send("Input.insertText", text=text)
+
+    def fits_the_screen(self):
+        return self.value("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
 
     def value(self, expression):
         reply = self.send("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)

@@ -3,6 +3,7 @@
 import json
 from html.parser import HTMLParser
 
+from studyledger.ledger import Ledger
 from studyledger.ledger.runner.runs import run_study
 from studyledger.ledger.sandbox.server import serve
 from support.review_support import plan as review_plan
@@ -10,10 +11,33 @@ from support.runs import BLOCK, Provider, message, small_plan
 
 MARKUP = "</script><img src=x onerror=alert(1)> $\\frac$ <!-- \u202e 日本"
 SHOWN_MARKUP = MARKUP.replace("\u202e", "\\u202e")
+STUDY = """
+from matplotlib.figure import Figure as Drawing
+from studyledger.analyses.results import Figure, Summary, summary
+from studyledger.ledger import Plan, Size, Study
+
+class Empty(Plan):
+    def size(self):
+        return Size(unit="trial", units=2, calls=0)
+
+async def protocol(run, plan):
+    async def trial(number):
+        await run.log("trial.done", f"trial/{number}", number=number)
+    await run.each(range(2), trial)
+
+study = Study("my_trials", Empty, protocol)
+"""
+
+
+def own_study(folder, source):
+    study, ledger = folder / "mine.py", folder / "mine.jsonl"
+    study.write_text(source)
+    run_study(ledger, study=study, sandbox=True)
+    return ledger, study
 
 
 def contagion(folder, *, marked=True, **options):
-    """Eight questions. q4 is blocked, agent 1 answers with markup, and agent 2 of q0 abstains."""
+    """Eight questions. q4 is blocked, agent 1 answers with markup, and agent 2 spells its own way."""
 
     def script(step, n):
         _, task, generation, agent = step.split("/")
@@ -26,6 +50,8 @@ def contagion(folder, *, marked=True, **options):
         answer = (
             MARKUP if agent == "1" or wrong_wins else f"Rome{agent}" if agent + generation == "20" else truth
         )
+        if answer == truth and agent == "2":
+            answer = f"{truth.upper()}."
         return message(json.dumps({"answer": answer, "confidence": (1 + int(agent) + int(task[1:])) / 10}))
 
     ledger = folder / "study.jsonl"
@@ -40,6 +66,57 @@ def peer_review(folder, **values):
     values = {"reviewers": ["agent-2", "agent-3", "agent-4"], "licences_per_session": 8, **values}
     run_study(ledger, review_plan(seed=1, sandbox={"block": ["Simulated paper 0"]}, **values), sandbox=True)
     return ledger
+
+
+def conversation(folder):
+    """One unit, `talk`, with images, a retry, reasoning, a tool call and a second turn."""
+    pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+    asked = [
+        {"type": "text", "text": "What is <b>this</b>?\n-- Attempt 9: \x1b[2J"},
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": pixel}},
+        {"type": "image", "source": {"type": "url", "url": "http://127.0.0.1:9/cat.png"}},
+    ]
+    used = [
+        {"type": "thinking", "thinking": "It may be a dot."},
+        {"type": "tool_use", "id": "t1", "name": "zoom", "input": {"times": 2}},
+    ]
+    result = [{"type": "tool_result", "tool_use_id": "t1", "content": "One pixel."}]
+    messages = [
+        {"role": role, "content": said}
+        for role, said in [("user", asked), ("assistant", used), ("user", result)]
+    ]
+
+    def request(attempt, turns):
+        body = {"model": "m", "max_tokens": 9, "system": "Be brief.", "messages": messages[:turns]}
+        return {"attempt": attempt, "ceiling_usd": None, "request": body}
+
+    def reply(attempt, content, **fields):
+        return {
+            "attempt": attempt,
+            "latency_ms": 12,
+            "simulated": True,
+            "response": {"content": content},
+            **fields,
+        }
+
+    with Ledger(path := folder / "talk.jsonl") as ledger:
+        ledger.append("unit.started", {"unit": "talk"}, key="unit/talk")
+        for type, key, data in [
+            ("model.requested", "first", request(1, 1)),
+            (
+                "model.failed",
+                "first",
+                {"attempt": 1, "error": "overloaded", "response": {"error": "Try later."}},
+            ),
+            ("model.requested", "first", request(2, 1)),
+            ("model.responded", "first", reply(2, used)),
+            ("model.requested", "second", request(1, 3)),
+            ("model.responded", "second", reply(1, [{"type": "text", "text": "A Dot"}], truncated=True)),
+            ("guess.read", "second", {"guess": "dot"}),
+        ]:
+            ledger.append(type, {**data, "_unit": "talk"}, key=key)
+        ledger.append("unit.finished", {"unit": "talk", "result": "dot"}, key="unit/talk")
+    return path
 
 
 class Page(HTMLParser):

@@ -24,9 +24,21 @@ for (const figure of document.querySelectorAll("figure")) {
   figure.querySelector(".still .caption").append(" ", button);
 }
 
-// Paper cannot be clicked, so each query is open while the page is printed.
+/** Open the transcript that the address points into. Not every browser does so by itself. */
+function reveal() {
+  const target = document.querySelector("#transcripts :target");
+  if (!target) return;
+  target.closest("details").open = true;
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  target.scrollIntoView();
+}
+addEventListener("hashchange", reveal);
+addEventListener("load", reveal);
+
+// Paper cannot be clicked, so the queries, the prompts and the plan are open while the page is printed.
 addEventListener("beforeprint", () => {
-  const closed = document.querySelectorAll("details.sql:not([open])");
+  const closed = document.querySelectorAll("details:is(.sql, .printed):not([open])");
   closed.forEach((details) => (details.open = true));
   addEventListener("afterprint", () => closed.forEach((details) => (details.open = false)), { once: true });
 });
