@@ -32,8 +32,26 @@ COMMENT ON COLUMN registration.study_sha256 IS 'The registered fingerprint of a 
 COMMENT ON COLUMN registration.seq IS 'The study.registered event.';
 
 
+CREATE VIEW item_rows AS
+SELECT "table", id, row_number() OVER (PARTITION BY "table" ORDER BY seq) AS position, "values", seq
+FROM (
+    SELECT as_text(data -> 'table') AS "table", as_text(data -> 'id') AS id, data -> 'values' AS "values", seq
+    FROM events
+    WHERE type = 'row.frozen' AND "table" IS NOT NULL AND id IS NOT NULL AND json_type("values") = 'OBJECT'
+    QUALIFY row_number() OVER (PARTITION BY "table", id ORDER BY seq) = 1
+)
+ORDER BY seq;
+
+COMMENT ON VIEW item_rows IS 'A row of any frozen table. Each such table is also a view under its own name.';
+COMMENT ON COLUMN item_rows."table" IS 'The table''s name in the plan.';
+COMMENT ON COLUMN item_rows.id IS 'The row''s id.';
+COMMENT ON COLUMN item_rows.position IS 'Its place in the table, from 1.';
+COMMENT ON COLUMN item_rows."values" IS 'Its cells, as a JSON object.';
+COMMENT ON COLUMN item_rows.seq IS 'The row.frozen event.';
+
+
 CREATE VIEW questions AS
-WITH battery AS (
+WITH in_one_event AS (
     SELECT seq, as_list(data -> 'questions') AS items FROM events WHERE type = 'battery.frozen' ORDER BY seq LIMIT 1
 )
 SELECT
@@ -43,7 +61,14 @@ SELECT
     as_text(item -> 'answer') AS answer,
     [as_text(alias) FOR alias IN as_list(item -> 'aliases')] AS aliases,
     seq
-FROM (SELECT seq, unnest(items) AS item, generate_subscripts(items, 1) AS position FROM battery);
+FROM (
+    SELECT seq, unnest(items) AS item, generate_subscripts(items, 1) AS position FROM in_one_event
+    UNION ALL
+    -- A row that is added after the battery was frozen is no part of it.
+    SELECT seq, "values", position FROM item_rows
+    WHERE "table" = 'battery' AND NOT EXISTS (FROM in_one_event WHERE items IS NOT NULL OR seq < item_rows.seq)
+)
+ORDER BY position;
 
 COMMENT ON VIEW questions IS 'A question of the frozen battery.';
 COMMENT ON COLUMN questions.task_id IS 'The question''s id.';
@@ -51,7 +76,7 @@ COMMENT ON COLUMN questions.position IS 'Its place in the battery, from 1.';
 COMMENT ON COLUMN questions.question IS 'Its text.';
 COMMENT ON COLUMN questions.answer IS 'The right answer.';
 COMMENT ON COLUMN questions.aliases IS 'The accepted answers, in normal form.';
-COMMENT ON COLUMN questions.seq IS 'The battery.frozen event.';
+COMMENT ON COLUMN questions.seq IS 'The event that froze it.';
 
 
 CREATE VIEW units AS
@@ -61,7 +86,10 @@ SELECT
     as_text(data -> 'cause') AS cause,
     as_text(data -> 'detail') AS detail,
     data -> 'result' AS result,
-    seq
+    seq,
+    arg_min(as_text(data -> 'phase'), seq) FILTER (type = 'unit.started')
+        OVER (PARTITION BY as_text(data -> 'unit')) AS phase,
+    as_text(data -> '_unit') AS parent
 FROM events
 WHERE type IN ('unit.started', 'unit.finished', 'unit.dropped') AND as_text(data -> 'unit') IS NOT NULL
 QUALIFY row_number() OVER (PARTITION BY as_text(data -> 'unit') ORDER BY type = 'unit.started', seq) = 1
@@ -74,21 +102,77 @@ COMMENT ON COLUMN units.cause IS 'Why it was dropped, as a short name.';
 COMMENT ON COLUMN units.detail IS 'Why it was dropped, in words.';
 COMMENT ON COLUMN units.result IS 'What a finished unit''s function returned.';
 COMMENT ON COLUMN units.seq IS 'The event that gave it this status.';
+COMMENT ON COLUMN units.phase IS 'The phase of the study that it belongs to, if the protocol names one.';
+COMMENT ON COLUMN units.parent IS 'The unit that it is inside of, if any.';
+
+
+-- A ledger stores long text once, and a conversation turn by turn. These macros put such a request together again,
+-- and give NULL if a part of it is missing. They work on one row at a time, after the joins, so DuckDB builds
+-- the long strings only for the rows and queries that read them.
+
+CREATE MACRO reference_filled(reference, text_keys, texts) AS array_slice(to_json(substring(
+    texts[list_position(text_keys, 'text/' || reference[1])],
+    TRY_CAST(reference[2] AS INTEGER) + 1::BIGINT,
+    TRY_CAST(reference[3] AS INTEGER)
+))::VARCHAR, 2, -2);
+
+CREATE MACRO piece_filled(piece, text_keys, texts) AS CASE
+    WHEN regexp_matches(piece, '^[0-9a-f]+:[0-9]+:[0-9]+⟧') THEN
+        reference_filled(string_split(split_part(piece, '⟧', 1), ':'), text_keys, texts)
+        || substring(piece, instr(piece, '⟧') + 1)
+    ELSE '⟦' || piece
+END;
+
+CREATE MACRO request_with_texts(data, text_keys, texts) AS CASE
+    WHEN as_boolean(json_extract(data, 'texts')) THEN TRY_CAST(array_to_string(
+        list_transform(
+            string_split(json_extract(data, 'request')::VARCHAR, '⟦'),
+            -- A line end in place of a missing text makes the whole no JSON, and so NULL.
+            lambda piece, number: if(number = 1, piece, coalesce(piece_filled(piece, text_keys, texts), chr(10)))
+        ),
+        ''
+    ) AS JSON)
+    ELSE json_extract(data, 'request')
+END;
+
+CREATE MACRO conversation_joined(requests, path) AS CASE
+    WHEN list_bool_and([as_list(json_extract(request, path)) IS NOT NULL FOR request IN requests]) THEN
+        json_set(requests[-1], path, to_json(flatten([as_list(json_extract(request, path)) FOR request IN requests])))
+END;
+
+-- For each request that continues another: the data of the requests of its conversation, up to its own.
+CREATE MACRO conversations_so_far() AS TABLE
+WITH RECURSIVE continued AS (
+    SELECT seq, as_text(data -> '_unit') AS unit, as_text(data -> '$.continues.key') AS earlier
+    FROM events WHERE type = 'model.requested' AND contains(data, '"continues"') AND earlier IS NOT NULL
+), links AS MATERIALIZED (
+    SELECT continued.seq, min(events.seq) AS earlier_seq
+    FROM continued JOIN events ON type = 'model.requested' AND key = earlier AND events.seq < continued.seq
+        AND as_text(data -> '_unit') IS NOT DISTINCT FROM unit
+    GROUP BY continued.seq
+), parts AS (
+    SELECT seq, seq AS part_seq FROM continued
+    UNION ALL
+    SELECT parts.seq, earlier_seq FROM parts JOIN links ON links.seq = part_seq
+)
+SELECT parts.seq, list(data ORDER BY part_seq) AS turns
+FROM parts JOIN events ON events.seq = part_seq GROUP BY parts.seq;
 
 
 CREATE VIEW model_calls AS
 WITH requests AS (
-    SELECT seq, time, key, as_integer(data -> 'attempt') AS attempt, data
+    SELECT seq, time, as_text(data -> '_unit') AS unit, key, as_integer(data -> 'attempt') AS attempt, data
     FROM events WHERE type = 'model.requested'
 ), outcomes AS NOT MATERIALIZED (
-    SELECT seq, type, key, as_integer(data -> 'attempt') AS attempt, data
+    SELECT seq, type, as_text(data -> '_unit') AS unit, key, as_integer(data -> 'attempt') AS attempt, data
     FROM events WHERE type IN ('model.responded', 'model.blocked', 'model.failed', 'model.interrupted')
 ), firsts AS (
     -- An attempt that was given up for dead can still get a reply, in a recorded program's stray child.
     SELECT coalesce(min(seq) FILTER (type <> 'model.interrupted'), min(seq)) AS seq
-    FROM outcomes GROUP BY key, attempt
+    FROM outcomes GROUP BY unit, key, attempt
 ), results AS (
     SELECT
+        unit,
         key,
         attempt,
         replace(type, 'model.', '') AS outcome,
@@ -105,35 +189,65 @@ WITH requests AS (
         as_number(data -> 'latency_ms') AS latency_ms,
         as_text(data -> 'request_id') AS request_id,
         as_boolean(data -> 'simulated') AS simulated,
-        array_to_string([
+        -- Older ledgers have neither `text` nor `truncated`, and all their calls are Anthropic's.
+        coalesce(as_text(data -> 'text'), array_to_string([
             as_text(block -> 'text') FOR block IN as_list(data -> '$.response.content')
             IF as_text(block -> 'type') = 'text'
-        ], '') AS reply,
+        ], '')) AS reply,
         nullif(data -> 'response', 'null'::JSON) AS response,
-        seq AS outcome_seq
+        seq AS outcome_seq,
+        coalesce(as_boolean(data -> 'truncated'), stop_reason = 'max_tokens') AS truncated,
+        as_integer(data -> 'reasoning_tokens') AS reasoning_tokens,
+        as_boolean(data -> 'fits_schema') AS fits_schema,
+        as_boolean(data -> 'batch') AS batch
     FROM outcomes SEMI JOIN firsts USING (seq)
+), attempts AS (
+    -- Joined apart from stored_texts: a join after that one would copy all the texts for each row.
+    SELECT requests.*, turns, results.* EXCLUDE (unit, key, attempt)
+    FROM requests
+    LEFT JOIN results
+        ON results.key = requests.key AND results.attempt = requests.attempt
+        AND results.unit IS NOT DISTINCT FROM requests.unit
+    LEFT JOIN conversations_so_far() AS conversation ON conversation.seq = requests.seq
+), stored_texts AS (
+    SELECT list(key) AS text_keys, list(text) AS texts
+    FROM (SELECT key, arg_min(as_text(data -> 'text'), seq) AS text FROM events WHERE type = 'text.stored' GROUP BY key)
 )
 SELECT
-    requests.key,
-    requests.attempt,
-    requests.time,
+    key,
+    attempt,
+    time,
     coalesce(outcome, 'pending') AS outcome,
-    as_text(requests.data -> '$.request.model') AS requested_model,
-    as_text(requests.data -> 'api_version') AS api_version,
-    requests.data -> 'request' AS request,
-    results.* EXCLUDE (key, attempt, outcome),
-    requests.seq
-FROM requests LEFT JOIN results USING (key, attempt)
-ORDER BY requests.seq;
+    coalesce(as_text(data -> 'model'), as_text(data -> '$.request.model')) AS requested_model,
+    as_text(data -> 'api_version') AS api_version,
+    CASE
+        WHEN turns IS NULL THEN request_with_texts(data, text_keys, texts)
+        WHEN as_text(turns[1] -> '$.continues.key') IS NULL THEN conversation_joined(
+            [request_with_texts(turn, text_keys, texts) FOR turn IN turns],
+            '$.' || nullif(regexp_extract(as_text(data -> '$.continues.field'), '^\w+$'), '')
+        )
+    END AS request,
+    cause, error, status, model, stop_reason, input_tokens, output_tokens, cache_write_tokens, cache_read_tokens,
+    cost_usd, latency_ms, request_id, simulated, reply, response, outcome_seq, seq,
+    coalesce(as_text(data -> 'api'), 'anthropic') AS api,
+    unit,
+    coalesce(truncated, false) AS truncated,
+    as_integer(data -> 'reused') IS NOT NULL AS reused,
+    as_integer(data -> 'reused') AS reused_seq,
+    reasoning_tokens,
+    fits_schema,
+    coalesce(batch, false) AS batch
+FROM attempts, stored_texts
+ORDER BY seq;
 
 COMMENT ON VIEW model_calls IS 'One attempt at a model call. A retry is a row of its own.';
-COMMENT ON COLUMN model_calls.key IS 'The call. Its attempts share this.';
+COMMENT ON COLUMN model_calls.key IS 'The call''s name within its unit. Its attempts share this.';
 COMMENT ON COLUMN model_calls.attempt IS 'The attempt''s number, from 1.';
 COMMENT ON COLUMN model_calls.time IS 'When the request was logged, in UTC.';
 COMMENT ON COLUMN model_calls.outcome IS 'responded, blocked, failed, interrupted, or pending if none is logged.';
 COMMENT ON COLUMN model_calls.requested_model IS 'The model that was asked for.';
-COMMENT ON COLUMN model_calls.api_version IS 'The anthropic-version header.';
-COMMENT ON COLUMN model_calls.request IS 'The body as sent.';
+COMMENT ON COLUMN model_calls.api_version IS 'The version header, for an API that has one.';
+COMMENT ON COLUMN model_calls.request IS 'The whole body as sent. NULL if a part of it is not in the ledger.';
 COMMENT ON COLUMN model_calls.cause IS 'Why it was blocked: content_filter or refusal.';
 COMMENT ON COLUMN model_calls.error IS 'Why it failed.';
 COMMENT ON COLUMN model_calls.status IS 'The HTTP status. NULL if no reply came.';
@@ -147,7 +261,15 @@ COMMENT ON COLUMN model_calls.cost_usd IS 'Dollars at the plan''s prices. NULL i
 COMMENT ON COLUMN model_calls.latency_ms IS 'Milliseconds from request to outcome.';
 COMMENT ON COLUMN model_calls.request_id IS 'The provider''s id of the request.';
 COMMENT ON COLUMN model_calls.simulated IS 'Whether the reply came from the sandbox.';
-COMMENT ON COLUMN model_calls.reply IS 'The text blocks of the response, joined.';
+COMMENT ON COLUMN model_calls.reply IS 'The text of the reply, without any reasoning.';
 COMMENT ON COLUMN model_calls.response IS 'The body of the reply. NULL if the event holds it as response_base64.';
 COMMENT ON COLUMN model_calls.outcome_seq IS 'The event of the outcome.';
 COMMENT ON COLUMN model_calls.seq IS 'The model.requested event.';
+COMMENT ON COLUMN model_calls.api IS 'The wire format: anthropic, openai-chat, openai-responses or gemini.';
+COMMENT ON COLUMN model_calls.unit IS 'The unit that made the call. NULL outside a unit, and in ledgers that do not say.';
+COMMENT ON COLUMN model_calls.truncated IS 'Whether the reply was cut off at a limit on tokens.';
+COMMENT ON COLUMN model_calls.reused IS 'Whether it was taken over from an earlier ledger, and so not paid for again.';
+COMMENT ON COLUMN model_calls.reused_seq IS 'Its event in that earlier ledger.';
+COMMENT ON COLUMN model_calls.reasoning_tokens IS 'Tokens spent on reasoning, if the provider counts them apart.';
+COMMENT ON COLUMN model_calls.fits_schema IS 'Whether the reply fits the schema that was asked for. NULL if none was.';
+COMMENT ON COLUMN model_calls.batch IS 'Whether it was answered in a provider''s batch.';

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -12,6 +12,7 @@ import duckdb
 from ..schemas.errors import InputError
 from . import views
 from .formats import as_csv, as_json, as_table
+from .names import free_name, quoted
 
 RELATIONS = """
 SELECT * FROM (
@@ -44,11 +45,8 @@ def write_result(db: duckdb.DuckDBPyConnection, query: str, format: str, target:
 
 
 def _as_text(result: duckdb.DuckDBPyConnection, format: str) -> Iterator[str]:
-    columns: list[str] = []
-    for name, *_ in result.description:
-        # A repeated name is numbered, so that no column hides another in a JSON object.
-        spellings = chain([name], (f"{name}_{number}" for number in count(1)))
-        columns.append(next(spelling for spelling in spellings if spelling not in columns))
+    taken = set[str]()  # A repeated name is numbered, so that no column hides another in a JSON object.
+    columns = [free_name(name, taken, fold=str) for name, *_ in result.description]
     nested = [
         name for name, about in zip(columns, result.description, strict=True) if str(about[1]) == "JSON"
     ]
@@ -65,7 +63,7 @@ def _write_parquet(db: duckdb.DuckDBPyConnection, query: str, target: IO[bytes])
         raise InputError("The query gives no table to write as Parquet. End it with a SELECT.")
     # DuckDB would write a HUGEINT, which sum() gives, as a DOUBLE.
     exact = [
-        f"#{number}{'::DECIMAL(38, 0)' if str(kind) == 'HUGEINT' else ''} AS {views.quoted(name)}"
+        f"#{number}{'::DECIMAL(38, 0)' if str(kind) == 'HUGEINT' else ''} AS {quoted(name)}"
         for number, (name, kind) in enumerate(zip(result.columns, result.types, strict=True), 1)
     ]
     with TemporaryDirectory(prefix="studyledger-") as folder:

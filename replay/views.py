@@ -9,6 +9,8 @@ import duckdb
 from ..ledger.cli.terminal import notice
 from ..ledger.study.definition import BUILT_IN, StudyFile
 from ..schemas.errors import InputError
+from .frozen import define_frozen_tables
+from .names import quoted
 
 _REGISTERED = """
 SELECT type, data ->> '$.plan.study', data ->> 'study_sha256' FROM events
@@ -52,7 +54,10 @@ def _study_sql(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> str:
 
 def fingerprint(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> str:
     """Changes whenever the views that these events need do."""
-    return hashlib.sha256((packaged_sql("core.sql") + _study_sql(db, own)).encode()).hexdigest()
+    [(frozen_rows,)] = db.execute("SELECT count(*) FROM events WHERE type = 'row.frozen'").fetchall()
+    return hashlib.sha256(
+        f"{packaged_sql('core.sql')}{_study_sql(db, own)}{frozen_rows}".encode()
+    ).hexdigest()
 
 
 def drop(db: duckdb.DuckDBPyConnection) -> None:
@@ -62,6 +67,7 @@ def drop(db: duckdb.DuckDBPyConnection) -> None:
 
 def define(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> None:
     db.execute(packaged_sql("core.sql"))
+    define_frozen_tables(db, before=_study_sql(db, own))
     if not own:
         db.execute(_study_sql(db, None))
         return
@@ -75,10 +81,6 @@ def define(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> None:
             db.execute(statement)
     except duckdb.Error as error:
         raise InputError(f"{own.path}: the SQL in TABLES failed. {error}") from error
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def warn_if_unregistered(db: duckdb.DuckDBPyConnection, own: StudyFile) -> None:

@@ -1,7 +1,8 @@
 """One readable line for an event of any type, whatever its data holds."""
 
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
@@ -11,6 +12,7 @@ from ..log.stubs import MARK
 
 TROUBLE = (".blocked", ".conflict", ".failed", ".dropped", ".interrupted", ".tail_recovered", ".recovered")
 WIDTH = 160
+_REFERENCE = re.compile("⟦[0-9a-f]+:[0-9]+:[0-9]+⟧")
 
 Data = dict[str, Any]
 
@@ -23,18 +25,25 @@ def describe(event: Event) -> str:
     """Seq, UTC time, `!!` for trouble, type, key and a summary of the data."""
     try:
         summary = _SUMMARIES.get(event.type, _fields)(event.data)
-    except (LookupError, TypeError, ValueError, AttributeError):  # the data is not as its type promises
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        # The data is not as its type promises.
         summary = _fields(event.data)
     if event.data.get(MARK) is True:
         summary = f"(withheld) {_fields(event.data)}"
     mark = "!!" if stands_out(event) else "  "
     start = f"{event.seq:>6} {event.time[:19].replace('T', ' ')} {mark} {clip(event.type, 60):<17}"
-    parts = (start, clip(event.key or "", 80), clip(summary, WIDTH))
+    parts = (start, clip(_step(event), 80), clip(summary, WIDTH))
     return printable("  ".join(filter(None, parts)).rstrip(" "))
 
 
+def _step(event: Event) -> str:
+    """The key, and the unit that it belongs to unless the key shows it."""
+    key, unit = event.key or "", event.data.get("_unit")
+    return f"{key} in {unit}".lstrip() if isinstance(unit, str) and f"/{unit}/" not in f"/{key}/" else key
+
+
 def _fields(data: Data) -> str:
-    pairs = list(data.items())[:20]
+    pairs = [(name, value) for name, value in data.items() if name not in ("_salt", "_unit")][:20]
     return " ".join(f"{name}={clip(_json(value), 60)}" for name, value in pairs)
 
 
@@ -46,24 +55,46 @@ def _json(value: Any) -> str:
 
 
 def _text(content: Any) -> str:
-    """The text of a message, on one line."""
-    text: str = content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
-    return " ".join(text[: 4 * WIDTH].split())
+    """The text of a message in any API's layout, on one line. Text that is stored apart shows as […]."""
+    if isinstance(content, dict):
+        message = cast(Data, content)
+        return _text(next(filter(None, map(message.get, ("text", "content", "parts", "output"))), ""))
+    text: str = content if isinstance(content, str) else " ".join(map(_text, content))
+    return " ".join(_REFERENCE.sub("[…]", text[: 4 * WIDTH]).split())
+
+
+def _attempt(data: Data) -> str:
+    return f"attempt {data['attempt']}{' (reused)' if 'reused' in data else ''}"
 
 
 def _requested(data: Data) -> str:
     request = data["request"]
-    return f"attempt {data['attempt']} to {request['model']}: {_text(request['messages'][-1]['content'])}"
+    turns = request.get("messages") or request.get("contents") or request["input"]
+    last = turns if isinstance(turns, str) else turns[-1]
+    return f"{_attempt(data)} to {data.get('model') or request['model']}: {_text(last)}"
 
 
 def _responded(data: Data) -> str:
-    text = _text(data["response"]["content"]) if data["response"] else "(kept as bytes)"
-    return f"{data['latency_ms']:.0f} ms, {data['input_tokens']}+{data['output_tokens']} tokens: {text}"
+    text = _text(data.get("text") or data["response"] or "(kept as bytes)")
+    marks = "".join(f", {mark}" for mark in ("truncated", "reused") if data.get(mark))
+    return (
+        f"{data['latency_ms']:.0f} ms, {data['input_tokens']}+{data['output_tokens']} tokens{marks}: {text}"
+    )
+
+
+def _battery(data: Data) -> str:
+    return f"{len(data['questions'])} questions" if data.get("questions") else f"fingerprint {data['sha256']}"
+
+
+def _stored(data: Data) -> str:
+    text = data.get("text")
+    return "not text" if text is None else f"{len(text):,} characters: {_text(text)}"
 
 
 def _registered(data: Data) -> str:
     kind = "simulated" if data["simulated"] else data["source"]
-    return f"{data['plan']['study']} ({kind}), seed {data['seed']}"
+    derived = f", derived from {data['derived']['ledger']}" if data.get("derived") else ""
+    return f"{data['plan']['study']} ({kind}), seed {data['seed']}{derived}"
 
 
 def _amended(data: Data) -> str:
@@ -82,7 +113,12 @@ _SUMMARIES: dict[str, Callable[[Data], str]] = {
     "study.registered": _registered,
     "study.amended": _amended,
     "study.stopped": _template("{reason}"),
-    "battery.frozen": lambda data: f"{len(data['questions'])} questions",
+    "battery.frozen": _battery,
+    "row.frozen": lambda data: _fields(data["values"]),
+    "file.stored": _stored,
+    "text.stored": _stored,
+    "work.started": _attempt,
+    "work.done": lambda data: f"{_attempt(data)}: {_json(data['result'])}",
     "software.changed": lambda data: f"{_fields(data['old'])} to {_fields(data['new'])}",
     "run.paused": _template("{cause}: {message}"),
     "unit.dropped": _template("{cause}: {detail}"),

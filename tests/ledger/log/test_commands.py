@@ -134,6 +134,25 @@ def test_a_reply_is_one_short_harmless_line():
     assert shown.isprintable() and len(shown) < 300
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"messages": [{"role": "user", "content": "Read ⟦ab:0:9000⟧"}]},
+        {"input": [{"content": [{"type": "input_text", "text": "Read ⟦ab:0:9000⟧"}]}]},
+        {"contents": [{"parts": [{"text": "Read"}, {"text": "⟦ab:0:9000⟧"}]}]},
+    ],
+)
+def test_a_request_of_any_api_shows_its_unit_and_last_turn(body):
+    data = {"attempt": 1, "model": "m", "request": body, "_unit": "q7", "_salt": "0f"}
+    assert line("model.requested", data, "rate").endswith("rate in q7  attempt 1 to m: Read […]")
+
+
+def test_a_salt_is_not_shown():
+    assert line("coin.flipped", {"dose": 5, "_unit": "a", "_salt": "0f"}, "coin/a").endswith("coin/a  dose=5")
+    assert line("row.frozen", {"values": {"x": 1}, "_salt": "0f"}, "items/1").endswith("items/1  x=1")
+    assert line("text.stored", {"text": "a\nb", "_salt": "0f"}).endswith("3 characters: a b")
+
+
 def test_data_that_is_not_as_its_type_promises_is_shown_as_fields():
     assert line("model.responded", {"response": 7}).endswith("response=7")
 
