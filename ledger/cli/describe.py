@@ -11,6 +11,8 @@ from ..log.format import Event
 from ..log.stubs import MARK
 
 TROUBLE = (".blocked", ".conflict", ".failed", ".dropped", ".interrupted", ".tail_recovered", ".recovered")
+MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
+"""What reading an event raises if its data is not as its type promises."""
 WIDTH = 160
 _REFERENCE = re.compile("⟦[0-9a-f]+:[0-9]+:[0-9]+⟧")
 
@@ -23,17 +25,19 @@ def stands_out(event: Event) -> bool:
 
 def describe(event: Event) -> str:
     """Seq, UTC time, `!!` for trouble, type, key and a summary of the data."""
-    try:
-        summary = _SUMMARIES.get(event.type, _fields)(event.data)
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
-        # The data is not as its type promises.
-        summary = _fields(event.data)
-    if event.data.get(MARK) is True:
-        summary = f"(withheld) {_fields(event.data)}"
     mark = "!!" if stands_out(event) else "  "
     start = f"{event.seq:>6} {event.time[:19].replace('T', ' ')} {mark} {clip(event.type, 60):<17}"
-    parts = (start, clip(_step(event), 80), clip(summary, WIDTH))
+    parts = (start, clip(_step(event), 80), clip(summary(event), WIDTH))
     return printable("  ".join(filter(None, parts)).rstrip(" "))
+
+
+def summary(event: Event) -> str:
+    if event.data.get(MARK) is True:
+        return f"(withheld) {_fields(event.data)}"
+    try:
+        return _SUMMARIES.get(event.type, _fields)(event.data)
+    except MISSHAPEN:
+        return _fields(event.data)
 
 
 def _step(event: Event) -> str:

@@ -22,7 +22,7 @@ def tail(
     verify(path, until=1).require()
     position = _start(path, count, types)
     while True:
-        seen = _state(path)
+        seen = file_state(path)
         found = verify(path, start=position)
         for _, line in read_lines(path, start=position, end=found.end):
             if _matches(event := parse_in(path, line), types):
@@ -30,7 +30,7 @@ def tail(
         position = found.require().end
         if not follow:
             return
-        while _state(path) == seen:
+        while file_state(path) == seen:
             time.sleep(POLL_SECONDS)
 
 
@@ -48,6 +48,7 @@ def _matches(event: Event, types: tuple[str, ...]) -> bool:
     return not types or any(fnmatchcase(event.type, glob) for glob in types)
 
 
-def _state(path: StrPath) -> tuple[int, int, int]:
+def file_state(path: StrPath) -> tuple[int, int, int]:
+    """Changes whenever the file does."""
     found = os.stat(path)
     return found.st_ino, found.st_size, found.st_mtime_ns
