@@ -1,10 +1,15 @@
-"""The database file: a cache that is trusted only as studyledger left it, and replaced only if it is ours."""
+"""The database file: a cache that is trusted only as this user left it, and replaced only if it is ours.
+
+A file can come with a downloaded ledger, and hold any rows and any views. So what vouches for it, its seal,
+is kept in the user's own folder. A file without a seal is never queried: only its tables' names are read.
+"""
 
 import os
 import time
 import uuid
 from collections.abc import Generator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -12,8 +17,10 @@ from typing import Any
 import duckdb
 
 from ..ledger.log import disk
+from ..ledger.log.home import user_folder
+from ..ledger.log.outputs import is_ledger
 from ..schemas.errors import InputError
-from .state import State, read_state
+from .names import literal
 from .views import packaged_sql
 
 # Choosing a compression for long text takes twice as long as all the rest of a replay.
@@ -29,22 +36,36 @@ class Unavailable(InputError):
     """The file cannot be used just now."""
 
 
-def _spill(name: object) -> dict[str, Any]:
-    """Where DuckDB puts what memory cannot hold. It makes and removes the folder itself."""
-    return {"temp_directory": str(Path(gettempdir(), f"studyledger-{uuid.uuid5(_PROCESS, repr(name))}"))}
+def _settings(name: object) -> dict[str, Any]:
+    return {
+        # Where DuckDB puts what memory cannot hold. It makes and removes the folder itself.
+        "temp_directory": str(Path(gettempdir(), f"studyledger-{uuid.uuid5(_PROCESS, repr(name))}")),
+        "autoinstall_known_extensions": False,
+    }
+
+
+def _open(database: str, *, read_only: bool = False, config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(database, read_only=read_only, config=config)
 
 
 def private() -> duckdb.DuckDBPyConnection:
     """An empty database that ends with its connection."""
-    return duckdb.connect(config=_LOADING | _spill(uuid.uuid4())).execute(packaged_sql("stored.sql"))
+    return _open(":memory:", config=_LOADING | _settings(uuid.uuid4())).execute(packaged_sql("stored.sql"))
 
 
 def connect(file: Path, *, write: bool = False) -> duckdb.DuckDBPyConnection:
+    """Only for a file that is sealed, or new."""
     # Readers of one file in one process share a database, so their settings must be equal.
-    config = (_LOADING if write else {}) | _spill((os.getpid(), file))
-    try:
+    config = (_LOADING if write else {}) | _settings((os.getpid(), file))
+    with _opening(file):
         # Without the prefix DuckDB guesses the kind of file, and opens CSV or SQLite too.
-        return duckdb.connect(f"duckdb:{file}", read_only=not write, config=config)
+        return _open(f"duckdb:{file}", read_only=not write, config=config)
+
+
+@contextmanager
+def _opening(file: Path) -> Generator[None]:
+    try:
+        yield
     except duckdb.Error as error:
         if "not a valid DuckDB database" in str(error):
             raise Foreign(f"{file} is not a DuckDB database") from error
@@ -55,28 +76,44 @@ def connect(file: Path, *, write: bool = False) -> duckdb.DuckDBPyConnection:
         ) from error
 
 
-def exists(file: Path) -> bool:
-    return file.exists() and not (file.is_file() and file.stat().st_size == 0)
+def _require_replaceable(file: Path) -> None:
+    """Raise unless the file looks like a cache, and nobody has it open, who would go on seeing it."""
+    # Attached to an empty database, the file's views and macros are in no query's reach.
+    with _open(":memory:", config=_settings(uuid.uuid4())) as db, _opening(file):
+        db.execute("SET allowed_paths = ?", [[str(file), str(_journal(file))]])
+        db.execute("SET enable_external_access = false; SET autoload_known_extensions = false")
+        attach = f"ATTACH {literal(str(file))} AS found"
+        db.execute(f"{attach} (TYPE duckdb, READ_ONLY)")
+        tables = {name for (name,) in db.execute("SELECT table_name FROM duckdb_tables()").fetchall()}
+        if "replay_state" not in tables:
+            raise Foreign(f"{file} is a database that studyledger did not make")
+        if others := sorted(tables - {"events", "replay_state"}):
+            raise Foreign(f"{file} holds tables that studyledger did not make ({', '.join(others)})")
+        db.execute(f"DETACH found; {attach} (TYPE duckdb)")  # For writing, it must be open nowhere else.
 
 
-def trusted_state(db: duckdb.DuckDBPyConnection, file: Path) -> State | None:
-    """The file's state, or None if the file must be rebuilt."""
-    tables = {
-        name
-        for (name,) in db.execute("SELECT table_name FROM duckdb_tables() WHERE NOT temporary").fetchall()
-    }
-    if "replay_state" not in tables:
-        raise Foreign(f"{file} is a database that studyledger did not make")
-    if others := sorted(tables - {"events", "replay_state"}):
-        raise Foreign(f"{file} holds tables that studyledger did not make ({', '.join(others)})")
-    state = read_state(db)
-    found = file.stat()
-    sealed = state and state.seal == _seal(file, found.st_mtime_ns) and not _journal(file).exists()
-    return state if sealed else None
+def is_sealed(file: Path) -> bool:
+    """Whether this user's studyledger wrote the file, and nothing has touched it since."""
+    seal = _seal_file(file)
+    return seal.exists() and file.exists() and not _journal(file).exists() and seal.read_text() == _seal(file)
 
 
-def _seal(file: Path, modified_ns: int) -> str:
-    return f"{file.stat().st_ino}/{modified_ns}"
+def _put_seal(file: Path) -> None:
+    """The file's modification time is set back, so that even a write in the same instant moves it."""
+    modified_ns = (int(time.time()) // 2 - 2) * 2 * 10**9  # Some file systems keep even seconds only.
+    os.utime(file, ns=(modified_ns, modified_ns))
+    _seal_file(file).write_text(_seal(file))
+
+
+def _seal(file: Path) -> str:
+    found = file.stat()  # No archive and no copy can set the inode or its time of change.
+    return f"{found.st_ino} {found.st_ctime_ns} {found.st_mtime_ns} {found.st_size}"
+
+
+def _seal_file(file: Path) -> Path:
+    folder = user_folder() / "seals"
+    folder.mkdir(exist_ok=True)
+    return folder / sha256(os.fsencode(file)).hexdigest()[:32]
 
 
 def _journal(file: Path) -> Path:
@@ -84,34 +121,38 @@ def _journal(file: Path) -> Path:
 
 
 @contextmanager
-def writing(file: Path) -> Generator[tuple[duckdb.DuckDBPyConnection, str]]:
-    """One transaction, and the seal that it must store.
-
-    Afterwards the file's modification time is set back to the one in the seal. Any later write, by a user's
-    query or by a replay that is killed, moves that time, and so does a copy.
-    """
-    modified_ns = (int(time.time()) // 2 - 2) * 2 * 10**9  # Some file systems keep even seconds only.
+def _transaction(file: Path) -> Generator[duckdb.DuckDBPyConnection]:
     with connect(file, write=True) as db:
         db.begin()
-        yield db, _seal(file, modified_ns)
+        yield db
         db.commit()
         db.checkpoint()
-    os.utime(file, ns=(modified_ns, modified_ns))
 
 
 @contextmanager
-def rebuilding(file: Path) -> Generator[tuple[duckdb.DuckDBPyConnection, str]]:
+def writing(file: Path) -> Generator[duckdb.DuckDBPyConnection]:
+    """One transaction on a sealed file. One that is killed leaves the seal broken."""
+    with _transaction(file) as db:
+        yield db
+    _put_seal(file)
+
+
+@contextmanager
+def rebuilding(file: Path) -> Generator[duckdb.DuckDBPyConnection]:
     """Like `writing`, on an empty database that takes the file's place when it is complete."""
-    if exists(file):
-        connect(file, write=True).close()  # Whoever has the old file open would go on seeing it.
-    partial = Path(f"{file}.partial")
-    with disk.exclusive(Path(f"{file}.lock")):
+    partial, lock = Path(f"{file}.partial"), Path(f"{file}.lock")
+    if found := next(filter(is_ledger, (file, _journal(file), partial, _journal(partial), lock)), None):
+        raise Foreign(f"{found} is a ledger, not a DuckDB database")
+    if file.exists() and not (file.is_file() and file.stat().st_size == 0):
+        _require_replaceable(file)
+    with disk.exclusive(lock):
         try:
             _remove(partial)
-            with writing(partial) as (db, seal):
-                yield db.execute(packaged_sql("stored.sql")), seal
+            with _transaction(partial) as db:
+                yield db.execute(packaged_sql("stored.sql"))
             _journal(file).unlink(missing_ok=True)
             partial.replace(file)
+            _put_seal(file)
         finally:
             _remove(partial)
 

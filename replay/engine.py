@@ -100,19 +100,19 @@ class _Job:
 
     def in_file(self, file: Path, rebuild: bool) -> Tables:
         cached = wanted_views = None
-        if cache.exists(file):
+        if cache.is_sealed(file):
             with cache.connect(file) as db:
-                if cached := cache.trusted_state(db, file):
+                if cached := read_state(db):
                     wanted_views = views.fingerprint(db, self.own)
         start, end = self._verified(None if rebuild else cached)
         state = start
         if start is not cached:
-            with cache.rebuilding(file) as (db, seal):
-                state = self._update(db, replace(start, seal=seal), end)
+            with cache.rebuilding(file) as db:
+                state = self._update(db, start, end)
         elif end.seq > start.seq or start.views != wanted_views:
-            with cache.writing(file) as (db, seal):
+            with cache.writing(file) as db:
                 _expect(db, start, file)
-                state = self._update(db, replace(start, seal=seal), end)
+                state = self._update(db, start, end)
         db = cache.connect(file)
         _expect(db, state, file)
         return Tables(db, state.seq, state.hash, state.simulated, added=end.seq - start.seq, file=file)

@@ -11,12 +11,14 @@ import polars as pl
 from ..ledger.log.outputs import spare_ledgers
 from ..schemas.errors import InputError
 from .formats import as_csv, as_json
+from .targets import check_targets
 
 
 def frame(
     db: duckdb.DuckDBPyConnection, sql: str, params: Sequence[Any] | Mapping[str, Any] | None = None
 ) -> pl.DataFrame:
     """The result of a query. Values belong in `params`, for the `?` or `$name` in `sql`."""
+    check_targets(db, sql)
     return pl.DataFrame(db.sql(sql, params=params))
 
 

@@ -10,7 +10,7 @@ def quoted(name: str) -> str:
 
 def literal(text: str) -> str:
     """An expression for any text, also one that holds a zero byte."""
-    return "(" + " || chr(0) || ".join("'" + part.replace("'", "''") + "'" for part in text.split("\0")) + ")"
+    return " || chr(0) || ".join("'" + part.replace("'", "''") + "'" for part in text.split("\0"))
 
 
 def free_name(name: str, taken: set[str], fold: Callable[[str], str] = str.lower) -> str:

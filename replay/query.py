@@ -13,6 +13,7 @@ from ..schemas.errors import InputError
 from . import views
 from .formats import as_csv, as_json, as_table
 from .names import free_name, quoted
+from .targets import check_targets, lock_file_settings
 
 RELATIONS = """
 SELECT * FROM (
@@ -32,12 +33,17 @@ def write_result(db: duckdb.DuckDBPyConnection, query: str, format: str, target:
     """Run `query` and write the result of its last statement."""
     try:
         query.encode()
-        if not db.extract_statements(query):
+        lock_file_settings(db)
+        if not (statements := db.extract_statements(query)):
             raise InputError("The query is empty. Leave it out to list the tables.")
+        for statement in statements[:-1]:
+            check_targets(db, statement.query)
+            db.execute(statement)
+        check_targets(db, last := statements[-1].query)
         if format == "parquet":
-            _write_parquet(db, query, target)
+            _write_parquet(db, last, target)
         else:
-            target.writelines(piece.encode() for piece in _as_text(db.execute(query), format))
+            target.writelines(piece.encode() for piece in _as_text(db.execute(last), format))
     except UnicodeError as error:
         raise InputError(f"The query is not UTF-8 text: {error}") from error
     except duckdb.Error as error:
@@ -78,6 +84,8 @@ def _advice(db: duckdb.DuckDBPyConnection, error: duckdb.Error) -> str:
         return (
             "\nThe tables come from the ledger and cannot be changed. CREATE TEMP TABLE and COPY … TO work."
         )
+    if "configuration has been locked" in str(error):
+        return "\nA query cannot set where profiles and logs go, since they could replace a ledger."
     if not isinstance(error, duckdb.CatalogException) or "Table with name" not in str(error):
         return ""
     names = ", ".join(name for name, _ in db.execute(RELATIONS).fetchall())

@@ -21,7 +21,6 @@ class State:
     simulated: bool = False
     loader: str = LOADER
     views: str = ""
-    seal: str = ""
 
     @property
     def position(self) -> Position:
@@ -39,4 +38,4 @@ def read_state(db: duckdb.DuckDBPyConnection) -> State | None:
 
 def write_state(db: duckdb.DuckDBPyConnection, state: State) -> None:
     db.execute("DELETE FROM replay_state")
-    db.execute("INSERT INTO replay_state VALUES (?, ?, ?, ?, ?, ?, ?, ?)", astuple(state))
+    db.execute("INSERT INTO replay_state VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(state))

@@ -11,7 +11,7 @@ COMMENT ON COLUMN events.hash IS 'The SHA-256 that chains this line to the next.
 
 CREATE TABLE replay_state (
     bytes BIGINT, seq BIGINT, hash VARCHAR, checksums VARCHAR[], simulated BOOLEAN, loader VARCHAR,
-    views VARCHAR, seal VARCHAR
+    views VARCHAR
 );
 COMMENT ON TABLE replay_state IS 'One row: the part of the ledger that this database holds.';
 COMMENT ON COLUMN replay_state.bytes IS 'The length of that part.';
@@ -21,4 +21,3 @@ COMMENT ON COLUMN replay_state.checksums IS 'An XXH3 hash of each block of that 
 COMMENT ON COLUMN replay_state.simulated IS 'Whether the study, a reply that it used or an imported row is simulated.';
 COMMENT ON COLUMN replay_state.loader IS 'The software that loaded the events.';
 COMMENT ON COLUMN replay_state.views IS 'The SHA-256 of the SQL of the views.';
-COMMENT ON COLUMN replay_state.seal IS 'The file''s inode and modification time as studyledger left them.';

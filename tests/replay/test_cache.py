@@ -1,6 +1,7 @@
 """The database file is a cache: never trusted when it was touched, and never written when it is not ours."""
 
 import errno
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -77,15 +78,46 @@ def test_a_cache_that_came_with_the_ledger_is_rebuilt(ledger, tmp_path_factory):
     assert outcome(copy / ledger.name) == (4, 4, True)
 
 
+def test_a_database_that_another_user_sealed_is_neither_believed_nor_run(ledger, file, tmp_path, monkeypatch):
+    with writing(file) as db:
+        db.execute("DELETE FROM events; CREATE OR REPLACE VIEW units AS SELECT 'forged'")
+        db.execute("CREATE MACRO duckdb_tables() AS TABLE SELECT error('a macro of the file ran')")
+    monkeypatch.setenv("STUDYLEDGER_HOME", str(tmp_path / "auditor"))
+    assert outcome(ledger) == (4, 4, True)
+    assert rows(ledger, "FROM units") == []
+
+
+def test_a_database_that_is_unpacked_over_ours_is_not_believed(ledger, file, tmp_path):
+    forged, before = shutil.copy(file, tmp_path / "forged"), file.stat()
+    duckdb.connect(forged).execute("DELETE FROM events").close()
+    file.write_bytes(forged.read_bytes())
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert outcome(ledger) == (4, 4, True)
+
+
+def test_without_a_user_folder_the_tables_are_private(ledger, monkeypatch):
+    monkeypatch.setenv("STUDYLEDGER_HOME", str(ledger / "not a folder"))
+    assert outcome(ledger) == (4, 4, False)
+
+
+@pytest.mark.parametrize("name", ["b", "b.wal", "b.partial", "b.partial.wal", "b.lock"])
+def test_no_ledger_is_taken_for_a_file_of_the_database(ledger, name):
+    other = append(ledger.with_name(name), *notes(1))
+    before = other.read_bytes()
+    with pytest.raises(InputError, match="is a ledger"):
+        open_tables(ledger, db=ledger.with_name("b"))
+    assert other.read_bytes() == before
+
+
 def test_a_cache_of_another_version_is_rebuilt(ledger, file):
-    with writing(file) as (db, seal):
-        db.execute("UPDATE replay_state SET seal = ?, loader = 'studyledger 0.0.1'", [seal])
+    with writing(file) as db:
+        db.execute("UPDATE replay_state SET loader = 'studyledger 0.0.1'")
     assert outcome(ledger) == (4, 4, True)
 
 
 def test_rebuild_does_not_believe_even_a_sealed_cache(ledger, file):
-    with writing(file) as (db, seal):
-        db.execute("DELETE FROM events; UPDATE replay_state SET seal = ?", [seal])
+    with writing(file) as db:
+        db.execute("DELETE FROM events")
     assert outcome(ledger) == (0, 0, True)
     assert outcome(ledger, rebuild=True) == (4, 4, False)
     assert outcome(ledger, rebuild=True, db=file) == (4, 4, True)

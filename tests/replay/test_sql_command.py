@@ -81,7 +81,7 @@ def test_a_table_is_safe_for_a_terminal_and_says_when_it_is_cut(ledger):
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("FROM event", "The tables are: events, model_calls"),
+        ("FROM event", "The tables are: events, item_rows, model_calls"),
         ("SELEC 1", "syntax error"),
         (" -- nothing", "empty"),
         ("DELETE FROM events", "cannot be changed"),
