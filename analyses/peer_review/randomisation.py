@@ -53,7 +53,9 @@ def randomisation(scores: Scores, settings: Analysis, permutations: int = PERMUT
         return counts.model_copy(update={"reason": "no reviewer saw both doses, so none can be permuted"})
     u = _distances((rows.score - rows.top_mean).reshape(n, len(DIMENSIONS)))
     statistic = float(u @ weight)
-    as_low = int(np.sum(_permuted(u, high, reviewer, permutations) <= statistic + _TIE))
+    # With one fixed seed, every study would share the same Monte Carlo error, and the level would be off.
+    rng = np.random.default_rng(np.bincount(rows.score.astype(int).clip(0, 10)))
+    as_low = int(np.sum(_permuted(rng, u, high, reviewer, permutations) <= statistic + _TIE))
     p = (1 + as_low) / (1 + permutations)
     return counts.model_copy(update={"p": p, "statistic": statistic, "permutations": permutations})
 
@@ -64,9 +66,9 @@ def _distances(d: Floats) -> Floats:
     return np.sqrt(np.maximum(np.sum(d @ inverse * d, axis=1), 0))
 
 
-def _permuted(u: Floats, high: Flags, reviewer: Codes, permutations: int) -> Floats:
+def _permuted(rng: np.random.Generator, u: Floats, high: Flags, reviewer: Codes, permutations: int) -> Floats:
     """T under random permutations of each reviewer's doses. The order of the reviews does not matter."""
-    rng, statistics = np.random.default_rng(0), np.zeros(permutations)
+    statistics = np.zeros(permutations)
     for each in np.unique(reviewer):
         own, at_high = np.sort(u[reviewer == each]), int(high[reviewer == each].sum())
         for part in np.array_split(statistics, 1 + permutations * len(own) // _VALUES_AT_ONCE):
