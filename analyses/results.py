@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 from pydantic import InstanceOf, field_serializer
 
 from ..replay.formats import as_json
-from ..replay.frames import frame
+from ..replay.frames import as_polars, frame
 from .value import Value
 
 if TYPE_CHECKING:
@@ -138,8 +138,8 @@ def ran_to_its_end(db: DuckDBPyConnection) -> bool:
     return db.execute(query).fetchall() == [(True,)]
 
 
-def summary(db: DuckDBPyConnection, verdict: str, /, **tables: str | pl.DataFrame) -> Summary:
-    """A result from a verdict and named tables, each a query or a frame.
+def summary(db: DuckDBPyConnection, verdict: str, /, **tables: Any) -> Summary:
+    """A result from a verdict and named tables, each a query, or a frame of polars or pandas.
 
     The report shows a query beside its table, so prefer one to a frame.
     """
@@ -147,6 +147,6 @@ def summary(db: DuckDBPyConnection, verdict: str, /, **tables: str | pl.DataFram
 
     made: list[Table] = []
     for name, source in tables.items():
-        rows, sql = (frame(db, source), source) if isinstance(source, str) else (pl.DataFrame(source), "")
+        rows, sql = (frame(db, source), source) if isinstance(source, str) else (as_polars(db, source), "")
         made.append(Table(name, heading(name), rows, sql, computed=not sql, long=rows.height > _LONG))
     return Summary(verdict=verdict, tables=tuple(made))

@@ -41,16 +41,25 @@ def _settings(name: object) -> dict[str, Any]:
         # Where DuckDB puts what memory cannot hold. It makes and removes the folder itself.
         "temp_directory": str(Path(gettempdir(), f"studyledger-{uuid.uuid5(_PROCESS, repr(name))}")),
         "autoinstall_known_extensions": False,
-    }
+    } | _within_memory_limit()
 
 
-def _open(database: str, *, read_only: bool = False, config: dict[str, Any]) -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(database, read_only=read_only, config=config)
+def _within_memory_limit() -> dict[str, Any]:
+    """DuckDB knows a container's limit but not ulimit's, and would fail where it could move data to disk."""
+    try:
+        import resource
+    except ImportError:  # on Windows
+        return {}
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    if not (limit := min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=0)):
+        return {}
+    # Libraries and each thread's stack and heap count towards the limit too.
+    return {"memory_limit": f"{limit // 4} bytes", "threads": max(1, min(os.cpu_count() or 1, limit >> 30))}
 
 
 def private() -> duckdb.DuckDBPyConnection:
     """An empty database that ends with its connection."""
-    return _open(":memory:", config=_LOADING | _settings(uuid.uuid4())).execute(packaged_sql("stored.sql"))
+    return duckdb.connect(config=_LOADING | _settings(uuid.uuid4())).execute(packaged_sql("stored.sql"))
 
 
 def connect(file: Path, *, write: bool = False) -> duckdb.DuckDBPyConnection:
@@ -59,7 +68,7 @@ def connect(file: Path, *, write: bool = False) -> duckdb.DuckDBPyConnection:
     config = (_LOADING if write else {}) | _settings((os.getpid(), file))
     with _opening(file):
         # Without the prefix DuckDB guesses the kind of file, and opens CSV or SQLite too.
-        return _open(f"duckdb:{file}", read_only=not write, config=config)
+        return duckdb.connect(f"duckdb:{file}", read_only=not write, config=config)
 
 
 @contextmanager
@@ -79,7 +88,7 @@ def _opening(file: Path) -> Generator[None]:
 def _require_replaceable(file: Path) -> None:
     """Raise unless the file looks like a cache, and nobody has it open, who would go on seeing it."""
     # Attached to an empty database, the file's views and macros are in no query's reach.
-    with _open(":memory:", config=_settings(uuid.uuid4())) as db, _opening(file):
+    with duckdb.connect(config=_settings(uuid.uuid4())) as db, _opening(file):
         db.execute("SET allowed_paths = ?", [[str(file), str(_journal(file))]])
         db.execute("SET enable_external_access = false; SET autoload_known_extensions = false")
         attach = f"ATTACH {literal(str(file))} AS found"

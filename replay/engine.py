@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from ..ledger.log.disk import Busy
+from ..ledger.log.disk import Busy, NoLocks
 from ..ledger.log.format import Position
 from ..ledger.log.reader import StrPath, open_ledger
 from ..ledger.log.verify import verify
@@ -74,7 +74,7 @@ def replay(
             if db is not None:
                 raise InputError(f"{error}, so it was left alone. Name another file with --db.") from error
             tables = replace(job.privately(), obstacle=str(error))
-        except (cache.Unavailable, Busy, OSError, duckdb.Error) as error:
+        except (cache.Unavailable, Busy, NoLocks, OSError, duckdb.Error) as error:
             tables = replace(job.privately(), obstacle=str(error))
     if job.own:
         views.warn_if_unregistered(tables.db, job.own)

@@ -22,6 +22,16 @@ def frame(
     return pl.DataFrame(db.sql(sql, params=params))
 
 
+def as_polars(db: duckdb.DuckDBPyConnection, table: Any) -> pl.DataFrame:
+    """A pandas frame, or whatever polars makes a frame of. Polars itself would need pyarrow for pandas."""
+    if not hasattr(table, "reset_index"):
+        return pl.DataFrame(table)
+    # An index of labels, as groupby leaves it, becomes a column. One that only numbers the rows does not.
+    labelled = any(table.index.names) or table.index.dtype.kind != "i"
+    flat = table.reset_index(allow_duplicates=True) if labelled or table.ndim == 1 else table
+    return pl.DataFrame(db.from_df(flat))
+
+
 def write_table(frame: pl.DataFrame, target: Path | str | IO[bytes], format: str) -> None:
     """Write "csv" (safe to open in a spreadsheet), or "json" or "parquet" (both exact)."""
     if format not in ("csv", "json", "parquet"):

@@ -36,7 +36,9 @@ def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: State, end: Positio
     """Add the events between `state` and `end`, and return the state that describes the result."""
     if end.seq == state.seq:
         return state
-    db.execute("SET enable_progress_bar = false")  # In a notebook it would print once for each batch.
+    # A notebook would show a bar for each batch. One without ipywidgets has none, and refuses the setting.
+    if db.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (True,):
+        db.execute("SET enable_progress_bar = false")
     sums, simulated = checksums(ledger, end.offset, known=state.checksums), state.simulated
     # DuckDB reads whole files and takes a path as a pattern. A copy shows it the verified bytes alone.
     with TemporaryDirectory(prefix="studyledger-") as folder:

@@ -46,6 +46,10 @@ def write_result(db: duckdb.DuckDBPyConnection, query: str, format: str, target:
             target.writelines(piece.encode() for piece in _as_text(db.execute(last), format))
     except UnicodeError as error:
         raise InputError(f"The query is not UTF-8 text: {error}") from error
+    except duckdb.OutOfMemoryException as error:
+        raise InputError(
+            "There is not enough memory for this query. Ask for fewer rows or columns."
+        ) from error
     except duckdb.Error as error:
         raise InputError(f"{error}{_advice(db, error)}") from error
 

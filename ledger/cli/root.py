@@ -1,5 +1,6 @@
 """The root command. It loads only the command that was asked for, and turns errors into statuses."""
 
+import io
 import os
 import sys
 from functools import cached_property
@@ -50,6 +51,8 @@ def root() -> None:
 
 @collecting_rarely()
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # What its encoding lacks is spelled out, as on stderr.
+        sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportUnknownMemberType]
     try:
         root(prog_name="studyledger")
     except StudyLedgerError as error:
@@ -58,4 +61,10 @@ def main() -> None:
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         notice(f"studyledger: {where}{error.strerror or error}")
+        sys.exit(2)
+    except Exception as error:
+        # By name, since most commands never import DuckDB.
+        if not isinstance(error, MemoryError) and type(error).__name__ != "OutOfMemoryException":
+            raise
+        notice("studyledger: there is not enough memory for this. Free some, or raise the process's limit.")
         sys.exit(2)

@@ -40,6 +40,7 @@ class Appender:
     """Not for several threads at once; Ledger sees to that."""
 
     def __init__(self, path: Path) -> None:
+        disk.require_posix()
         self.path = path
         self._name = os.path.realpath(path)
         self._real = Path(self._name)

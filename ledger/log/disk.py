@@ -1,7 +1,6 @@
 """Every write, sync, lock and rename of the log. Each function says what is durable when it returns."""
 
 import errno
-import fcntl
 import os
 import stat
 import time
@@ -11,11 +10,30 @@ from pathlib import Path
 
 from ...schemas.errors import InputError
 
+try:
+    import fcntl
+except ImportError:  # on Windows, where ledgers can be read but not written
+    fcntl = None
+
 FULL_SYNC: int | None = getattr(fcntl, "F_FULLFSYNC", None)  # on macOS, fsync stops at the drive's cache
+_NO_SUCH_SYNC = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
+_SHARED, _EXCLUSIVE, _AT_ONCE, _UNLOCK = 1, 2, 4, 8  # flock's, on every system that has it
 
 
 class Busy(InputError):
     """Another process holds the lock."""
+
+
+class NoLocks(InputError):
+    """The system or the file system has none."""
+
+
+def require_posix() -> None:
+    if fcntl is None:
+        raise NoLocks(
+            "This needs the file locks and syncs of Linux or macOS. On Windows, use WSL; verify, audit, sql, "
+            "analyse and report work without it."
+        )
 
 
 def write(fd: int, data: bytes, offset: int) -> None:
@@ -32,10 +50,14 @@ def truncate(fd: int, size: int) -> None:
 
 def sync(fd: int) -> None:
     """Make the file's bytes and size durable. Never call it again after a failure: it may falsely succeed."""
-    if FULL_SYNC:
+    if not (fcntl and FULL_SYNC):
+        return os.fdatasync(fd)
+    try:
         fcntl.fcntl(fd, FULL_SYNC)
-    else:
-        os.fdatasync(fd)
+    except OSError as error:
+        if error.errno not in _NO_SUCH_SYNC:
+            raise
+        os.fsync(fd)  # the most that such a volume, a network share for one, can do
 
 
 def sync_name(path: Path) -> None:
@@ -44,7 +66,7 @@ def sync_name(path: Path) -> None:
     try:
         os.fsync(fd)
     except OSError as error:
-        if error.errno != errno.EINVAL:  # a file system that has no such sync
+        if error.errno not in _NO_SUCH_SYNC:
             raise
     finally:
         os.close(fd)
@@ -55,6 +77,7 @@ def publish(path: Path, chunks: Iterable[bytes], *, mode: int = 0o666) -> None:
 
     Raises FileExistsError unless the name is free or belongs to an empty file.
     """
+    require_posix()
     _require_vacant(path)
     draft = path.with_name(f".studyledger-{os.urandom(8).hex()}.tmp")
     try:
@@ -105,27 +128,30 @@ def _replace_empty(draft: Path, path: Path, mode: int) -> None:
         os.close(fd)
 
 
-def lock(fd: int, path: Path, how: int = fcntl.LOCK_EX) -> None:
-    """Wait for the file's lock. With LOCK_NB, raise BlockingIOError instead of waiting."""
+def lock(fd: int, path: Path, how: int = _EXCLUSIVE) -> None:
+    """Wait for the file's lock. With _AT_ONCE, raise BlockingIOError instead of waiting."""
+    if fcntl is None:
+        return require_posix()
     try:
         fcntl.flock(fd, how)
     except BlockingIOError:
         raise
     except OSError as error:
-        raise InputError(
+        raise NoLocks(
             f"{path}: the file system refuses locks ({error.strerror}), and without them two writers "
             "could fork the chain. Keep the ledger on a local disk."
         ) from None
 
 
 def unlock(fd: int) -> None:
-    fcntl.flock(fd, fcntl.LOCK_UN)
+    if fcntl:
+        fcntl.flock(fd, _UNLOCK)
 
 
 @contextmanager
 def shared(fd: int, path: Path) -> Generator[None]:
     """Wait for the append that is under way, and keep the next one out."""
-    lock(fd, path, fcntl.LOCK_SH)
+    lock(fd, path, _SHARED)
     try:
         yield
     finally:
@@ -136,7 +162,7 @@ def _try_lock(fd: int, path: Path, how: int, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while True:
         try:
-            lock(fd, path, how | fcntl.LOCK_NB)
+            lock(fd, path, how | _AT_ONCE)
             return True
         except BlockingIOError:
             if time.monotonic() >= deadline:
@@ -148,8 +174,8 @@ def _try_lock(fd: int, path: Path, how: int, seconds: float) -> bool:
 def between_appends(fd: int, path: Path, *, seconds: float = 0.5) -> Generator[bool]:
     """Keep writers out for a moment. Yields False if one of them stayed at work for `seconds`."""
     try:
-        quiet = _try_lock(fd, path, fcntl.LOCK_SH, seconds)
-    except InputError:  # where there are no locks there are no writers
+        quiet = _try_lock(fd, path, _SHARED, seconds)
+    except NoLocks:  # where there are no locks there are no writers
         quiet = True
     try:
         yield quiet
@@ -161,9 +187,10 @@ def between_appends(fd: int, path: Path, *, seconds: float = 0.5) -> Generator[b
 @contextmanager
 def exclusive(path: Path) -> Generator[None]:
     """Hold the lock of the side file `path`, which exists meanwhile. Raises Busy if it is held."""
+    require_posix()
     while True:
         with open(path, "ab") as file:
-            if not _try_lock(file.fileno(), path, fcntl.LOCK_EX, 0.1):  # long enough to outlast an is_held()
+            if not _try_lock(file.fileno(), path, _EXCLUSIVE, 0.1):  # long enough to outlast an is_held()
                 raise Busy(f"{path} is locked by another process; wait for it to end")
             if not os.fstat(file.fileno()).st_nlink:  # its last holder removed it while we waited
                 continue

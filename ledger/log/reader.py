@@ -82,7 +82,7 @@ def lines_backwards(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     window = 2**13
     while end:
         start = max(end - window, 0)
-        block = os.pread(file.fileno(), end - start, start)
+        block = file.read(end - file.seek(start))
         stop = len(block)
         while begin := block.rfind(b"\n", 0, max(stop - 1, 0)) + 1:
             yield start + begin, block[begin:stop]

@@ -186,4 +186,5 @@ def _in_forked_child() -> None:
         ledger._after_fork()  # pyright: ignore[reportPrivateUsage]
 
 
-os.register_at_fork(after_in_child=_in_forked_child)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_forked_child)

@@ -27,6 +27,7 @@ _FLOCK = struct.Struct("hhqqi4x")  # Linux's struct flock: type, whence, start, 
 @contextmanager
 def sole_runner(ledger: Path) -> Generator[None]:
     """The ledger must have been created: a writer replaces an empty file, and its lock with it."""
+    disk.require_posix()
     with ExitStack() as stack:
         try:
             if _can_lock_itself(ledger):
@@ -44,7 +45,7 @@ def sole_runner(ledger: Path) -> Generator[None]:
 
 
 def is_running(ledger: Path) -> bool:
-    with suppress(OSError), open_ledger(ledger) as file:
+    with suppress(OSError, ImportError), open_ledger(ledger) as file:
         if sys.platform == "linux" and _start_of_lock_over(file.fileno(), _RUNNER_BYTE) == _RUNNER_BYTE:
             return True
     with suppress(OSError):
