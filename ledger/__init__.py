@@ -7,6 +7,9 @@ from ..schemas.lazy import exports
 if TYPE_CHECKING:
     from ..schemas.description import Description as Description
     from ..schemas.events import EventData as EventData
+    from ..schemas.messages import ToolCall as ToolCall
+    from ..schemas.messages import document as document
+    from ..schemas.messages import image as image
     from ..schemas.models import Model as Model
     from ..schemas.plan import Items as Items
     from ..schemas.plan import Plan as Plan
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     from .runner.status import status as status
     from .sandbox.model import StandIn as StandIn
     from .sandbox.replies import SimulatedCall as SimulatedCall
+    from .sandbox.replies import SimulatedReply as SimulatedReply
     from .sandbox.server import Handler as Handler
     from .sandbox.server import Request as Request
     from .sandbox.server import Response as Response
@@ -46,6 +50,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "..schemas.description": ["Description"],
     "..schemas.events": ["EventData"],
+    "..schemas.messages": ["ToolCall", "document", "image"],
     "..schemas.models": ["Model"],
     "..schemas.plan": ["Items", "Plan", "Size"],
     ".checkpoints": ["checkpoint"],
@@ -62,7 +67,7 @@ _NAMES = {
     ".runner.runs": ["run_study", "stop_study"],
     ".runner.status": ["status"],
     ".sandbox.model": ["StandIn"],
-    ".sandbox.replies": ["SimulatedCall"],
+    ".sandbox.replies": ["SimulatedCall", "SimulatedReply"],
     ".sandbox.server": ["Handler", "Request", "Response"],
     ".steps.http": ["Exchange", "Service"],
     ".steps.run": ["Run", "Task"],

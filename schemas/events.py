@@ -219,6 +219,10 @@ class ModelRequested(Attempt):
     type = "model.requested"
     ceiling_usd: float | None
     """The most that this attempt can cost. Null if the price is not known."""
+    api: str = "anthropic"
+    """The wire format."""
+    model: str | None = None
+    """The model that was asked. If this is absent, the request names it."""
     api_version: str | None
     request: dict[str, Any]
     """The body as sent."""
@@ -235,12 +239,22 @@ class ModelOutcome(Outcome):
     output_tokens: int | None
     cache_write_tokens: int | None
     cache_read_tokens: int | None
+    reasoning_tokens: int | None = None
+    """The part of the output that was thinking, if the provider says."""
+    batch: bool = False
+    """The call was part of a batch, at half the price."""
 
 
 class ModelResponded(ModelOutcome):
     """The model replied."""
 
     type = "model.responded"
+    text: str | None = None
+    """The reply without its thinking. Null if the line has no room for it beside the body."""
+    truncated: bool | None = None
+    """The reply was cut short, or its stop reason is not known to mean that it is whole."""
+    fits_schema: bool | None = None
+    """Null if no schema was given, or if the reply calls tools."""
 
 
 class ModelBlocked(ModelOutcome):

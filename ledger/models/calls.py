@@ -1,27 +1,56 @@
 """One model call, as pure functions: the request that it sends, and what a logged outcome means."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
+from ...schemas.errors import InputError
+from ...schemas.messages import Json, Logprob, ToolCall
 from ...schemas.models import Model
 from ..log.format import Event
 from ..log.values import write_exact
-from .outcomes import model_outcome, model_requested, read_outcome, reply_text
-from .received import Received, Silence
+from .checks import check_settings, with_extra
+from .conversation import Prompt as Prompt
+from .conversation import messages_of, tools_of
+from .formats import LATEST, WireFormat, wire_format
+from .formats.wire import Answer, Ask
+from .loose import as_object, parsed_object
+from .outcomes import (
+    is_truncated,
+    model_outcome,
+    model_requested,
+    read_answer,
+    read_outcome,
+    text_in,
+    value_in,
+)
+from .received import Received, Silence, as_text, body_of
+from .reply_schema import ReplySchema, reply_schema
 
-Prompt = str | Sequence[Mapping[str, Any]]
-"""Text, or a list of messages."""
+STREAMED_ABOVE = 4096
+"""A reply of more tokens can take minutes, in which a silent connection is easily given up."""
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str
+    """Without the model's thinking."""
     stop_reason: str | None
+    """For every vendor: end_turn, stop_sequence, tool_use or max_tokens. Any other is the vendor's own."""
     seq: int
     truncated: bool
+    """The reply was cut short, or ended for a reason that is not known to mean that it is whole."""
+    value: Any
+    """The reply as the schema reads it. None if it does not fit, or if there is no schema."""
+    tool_calls: list[ToolCall]
+    logprobs: list[Logprob] | None
+    message: Json
+    """The reply as a message, to carry the conversation on."""
+    raw: Json
+    """The provider's whole body."""
 
 
 @dataclass(frozen=True)
@@ -29,25 +58,61 @@ class ModelCall:
     model: Model
     intent: dict[str, Any]
     """The data of `model.requested`, less the attempt's number. Its `request` is the whole body."""
+    wire: WireFormat
+    streams: bool = False
+    schema: ReplySchema | None = None
+
+    @property
+    def path(self) -> str:
+        """What follows the model's address."""
+        return self.wire.path(self.model.name, self.streams)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Those that are no secret."""
+        return self.wire.headers(self.model)
+
+    @property
+    def batch_request(self) -> Json:
+        """The body as a batch takes it, which is never streamed."""
+        request = self.intent["request"]
+        return {name: request[name] for name in request if name not in ("stream", "stream_options")}
 
     def outcome(
-        self, result: Received | Silence, latency_ms: float, keys: Iterable[str] = ()
+        self, result: Received | Silence, latency_ms: float, keys: Iterable[str] = (), batch: bool = False
     ) -> tuple[str, dict[str, Any]]:
-        """The type and data of an attempt's outcome, less the attempt's number."""
-        return model_outcome(result, latency_ms, self.model, keys)
+        """The type and data of an attempt's outcome, less the attempt's number. A stream is put together."""
+        return model_outcome(result, latency_ms, self.model, keys, self.wire, self.schema, batch)
 
     def read(self, outcome: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         """The type and fields that follow from a logged status and body. The audit derives them again."""
-        return read_outcome(outcome, self.model)
+        return read_outcome(outcome, self.model, self.wire, self.schema)
 
     def reply(self, responded: Event) -> Reply:
-        stop_reason = responded.data["stop_reason"]
-        return Reply(reply_text(responded.data), stop_reason, responded.seq, stop_reason == "max_tokens")
+        raw = _own_copy(responded.data)
+        answer = read_answer(raw, self.model, self.wire)
+        return Reply(
+            text=text_in(answer),
+            stop_reason=answer.stop_reason,
+            seq=responded.seq,
+            truncated=is_truncated(answer),
+            value=value_in(answer, self.schema)[1],
+            tool_calls=[
+                ToolCall(
+                    block.get("name", ""), parsed_object(json.dumps(block.get("input"))), block.get("id", "")
+                )
+                for block in answer.blocks
+                if block.get("type") == "tool_use"
+            ],
+            logprobs=answer.logprobs,
+            message=_as_message(answer, self.wire),
+            raw=raw,
+        )
 
 
 def wire_versions(models: Iterable[Model]) -> dict[str, int]:
     """The version of each wire format that a new ledger for these models is registered with."""
-    return {"anthropic": 1}
+    return {api: LATEST[api].version for api in sorted({model.api for model in models})}
 
 
 def build_call(
@@ -60,10 +125,55 @@ def build_call(
     tools: Any = None,
 ) -> ModelCall:
     """`versions` are those of the ledger's wire formats."""
-    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    request: dict[str, Any] = {"model": model.name, "max_tokens": model.max_tokens, "messages": messages}
-    if system is not None:
-        request["system"] = system
-    if model.temperature is not None:
-        request["temperature"] = model.temperature
-    return ModelCall(model, model_requested(orjson.loads(write_exact(request)), model.api_version, model))
+    wire = wire_format(model.api, versions.get(model.api))
+    given = _as_json({"prompt": prompt, "system": system})
+    fit = None if schema is None else reply_schema(schema)
+    if wire.plain:
+        if fit or tools:
+            raise InputError("This ledger was registered before `schema` and `tools` existed. Use a new one.")
+        messages = messages_of(prompt) if isinstance(prompt, str) else given["prompt"]
+        ask, request = Ask(messages), wire.request(model, Ask(messages, given["system"]))
+    else:
+        check_settings(model)
+        streams = model.max_tokens > STREAMED_ABOVE if model.stream is None else model.stream
+        try:
+            messages = [_current(message) for message in messages_of(given["prompt"])]
+            ask = Ask(messages, given["system"], fit and fit.json, tools_of(tools or ()), streams)
+            request = _as_json(with_extra(wire.request(model, ask), model))
+        except (KeyError, TypeError, AttributeError) as error:
+            lack = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"A message of the prompt is not well formed: {lack}.") from error
+    api_version = wire.headers(model).get("anthropic-version")
+    return ModelCall(
+        model, model_requested(request, api_version, model, wire, model.name), wire, ask.stream, fit
+    )
+
+
+def _as_message(answer: Answer, wire: WireFormat) -> Json:
+    message: Json = {"role": "assistant", "content": answer.blocks}
+    if answer.native is not None:
+        message["native"] = {"api": wire.name, "items": answer.native, "content": answer.blocks}
+    return _made_exact(message)
+
+
+def _current(message: Json) -> Json:
+    """A study may edit the content of a reply's message. The vendor's own form of it is then out of date."""
+    if "native" in message and message["native"]["content"] != message["content"]:
+        return {name: value for name, value in message.items() if name != "native"}
+    return message
+
+
+def _own_copy(outcome: Mapping[str, Any]) -> Json:
+    """The logged body, which a study may then change freely."""
+    body = as_object(body_of(outcome))
+    return body if outcome.get("response") is None else orjson.loads(orjson.dumps(body))
+
+
+def _made_exact(value: Any) -> Any:
+    """A copy that can be logged and sent: a lone surrogate becomes U+FFFD, and NaN null."""
+    text = as_text(json.dumps(value, ensure_ascii=False))
+    return json.loads(text, parse_constant=lambda name: None)
+
+
+def _as_json(value: Any) -> Any:
+    return orjson.loads(write_exact(value, name=""))

@@ -32,6 +32,8 @@ class Received:
     status: int
     headers: Mapping[str, str]
     body: bytes
+    ending: str = ""
+    """Why a streamed body broke off, if it did."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,6 @@ from ..models.received import (
     without_keys,
 )
 from .redact import clean_body, clean_query, keys_in_headers
-from .streams import assemble
 
 _unfinished: dict["Attempt", None] = {}
 _this_thread = threading.local()
@@ -125,7 +124,7 @@ class Attempt:
         kind, status, headers = self._head
         body = _decompressed(kind, headers, bytes(self._raw)) if content is None else content
         if self._to_model and headers.get("content-type", "").startswith("text/event-stream"):
-            return Received(status, headers, assemble(body, silence.error))
+            return Received(status, headers, body, silence.error)
         if status < 400 and not isinstance(ending, str):
             return Silence(silence.error)
         return Received(status, headers, body if self._to_model else clean_body(body)[0])

@@ -1,4 +1,4 @@
-"""A stand-in model that speaks the Messages API.
+"""A stand-in model that speaks all four wire formats.
 
 A reply depends on the seed, the prompt and the step's key, never on the order of arrival. Without a key,
 the number of times that the prompt was answered takes its place.
@@ -9,54 +9,32 @@ import json
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from random import Random
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import unquote
 
-from pydantic import BaseModel, Field, ValidationError
+import orjson
 
-from ...schemas.catalog import first_mistake
+from ...schemas.messages import Json
 from ...schemas.plan import Sandbox
 from ..models.received import STEP_HEADER
+from ..models.turns import Turn, request_turns
 from ..steps.signals import Blocked
-from .replies import Respond, SimulatedCall, generic_reply
+from .dialects import dialect_at
+from .dialects.dialect import Dialect, Wanted
+from .replies import Respond, Said, SimulatedCall
 from .server import Request, Response
+from .writing import empty_reply, generic, write
 
-_FIRST_VERSION_WITHOUT_TEMPERATURE = "2026-10-21"
-_CHARACTERS_PER_TOKEN = 4
-_FAULTS = ((429, "rate_limit_error"), (500, "api_error"), (529, "overloaded_error"))
+_FAULTS = (429, 500, 529)
 # Faults repeat when the sandbox restarts, so a longer streak could stop every resume at the same call.
 _LONGEST_STREAK = 3
 
 
-class _Block(BaseModel):
-    text: str = ""
-
-
-class _Turn(BaseModel):
-    role: Literal["user", "assistant"]
-    content: str | list[_Block]
-
-
-class _Call(BaseModel):
-    model: str
-    max_tokens: int = Field(ge=1)
-    messages: list[_Turn] = Field(min_length=1)
-    system: str | list[_Block] = ""
-    temperature: float | None = None
-    stream: bool = False
-
-    def prompt(self) -> str:
-        parts = (self.system, *(turn.content for turn in self.messages))
-        return "\n\n".join(
-            part if isinstance(part, str) else "\n".join(block.text for block in part)
-            for part in parts
-            if part
-        )
-
-
 class StandIn:
-    """The handler of POST /v1/messages. `respond` gets the first go at each prompt."""
+    """The handler of model calls. `respond` gets the first go at each prompt."""
 
     def __init__(self, settings: Sandbox, respond: Respond | None = None) -> None:
         self.requests = 0
@@ -66,44 +44,41 @@ class StandIn:
         self._streak = Counter[str]()
 
     def __call__(self, request: Request) -> Response | None:
-        if (request.method, request.path) != ("POST", "/v1/messages"):
+        if request.method != "POST" or not (dialect := dialect_at(request.path)):
             return None
         with self._lock:
             self.requests += 1
-            request_id = f"req_sandbox_{self.requests:08d}"
+            headers = {dialect.request_id_header: f"req_sandbox_{self.requests:08d}"}
         if self._settings.latency_ms:
             time.sleep(self._settings.latency_ms / 1000)
         try:
-            call = _Call.model_validate_json(request.body)
-        except ValidationError as error:
-            return _error(request_id, first_mistake(error))
-        version = request.headers.get("anthropic-version")
-        if not version:
-            return _error(request_id, "anthropic-version: header is required")
-        if call.temperature is not None and version >= _FIRST_VERSION_WITHOUT_TEMPERATURE:
-            return _error(request_id, f"temperature: not supported with anthropic-version {version}")
-        return self._respond(call, unquote(request.headers.get(STEP_HEADER, "")), request_id)
+            wanted, turns = _read(dialect, request)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            mistake = f"{error.args[0]}: Field required" if isinstance(error, KeyError) else str(error)
+            return Response(400, dialect.error(400, mistake), headers)
+        status, body = self._respond(dialect, wanted, turns, unquote(request.headers.get(STEP_HEADER, "")))
+        if status == 200 and wanted.stream:
+            stream = _as_stream(dialect.events(body), dialect.last_event)
+            return Response(200, stream, {**headers, "content-type": "text/event-stream"})
+        return Response(status, body, headers)
 
-    def _respond(self, call: _Call, step: str, request_id: str) -> Response:
-        prompt = call.prompt()
+    def _respond(self, dialect: Dialect, wanted: Wanted, turns: list[Turn], step: str) -> tuple[int, Json]:
+        messages = [_as_message(turn) for turn in turns]
+        prompt = "\n\n".join(message["content"] for message in messages if message["content"])
         seed, fault = self._take_turn(prompt, step)
         if fault:
-            return _error(request_id, "A simulated fault", *fault)
+            return fault, dialect.error(fault, "A simulated fault")
+        asked: dict[str, Any] = {"messages": messages, "schema": wanted.schema, "tools": wanted.tools}
+        call = SimulatedCall(prompt, step, wanted.model, Random(seed), **asked)
+        id = "sandbox_" + hashlib.sha256(seed.encode()).hexdigest()[:20]
         try:
-            text = self._text(SimulatedCall(prompt, step, call.model, Random(seed)))
+            return dialect.reply(write(self._say(call), call, wanted, id))
         except Blocked as block:
-            if block.cause != "refusal":
-                return _error(request_id, "Output blocked by content filtering policy")
-            text = None
-        message = _message(call, len(prompt), text, seed)
-        if call.stream:
-            return Response(
-                200, _stream(message), {"request-id": request_id, "content-type": "text/event-stream"}
-            )
-        return Response(200, message, {"request-id": request_id})
+            ending = "refusal" if block.cause == "refusal" else "content_filter"
+            return dialect.reply(replace(empty_reply(call, id), ending=ending))
 
-    def _take_turn(self, prompt: str, step: str) -> tuple[str, tuple[int, str] | None]:
-        """The seed of this reply, and the fault that this attempt gets instead, if any."""
+    def _take_turn(self, prompt: str, step: str) -> tuple[str, int | None]:
+        """The seed of this reply, and the status of the fault that this attempt gets instead, if any."""
         call = hashlib.sha256(f"{self._settings.seed}/{step}/{prompt}".encode()).hexdigest()
         rate = self._settings.fault_rate
         with self._lock:
@@ -117,54 +92,30 @@ class StandIn:
                 self._answered[call] += 1
         return seed, None
 
-    def _text(self, call: SimulatedCall) -> str:
+    def _say(self, call: SimulatedCall) -> Said:
         for cause, pieces in (("content_filter", self._settings.block), ("refusal", self._settings.refuse)):
             if any(piece in call.prompt for piece in pieces):
                 raise Blocked(cause)
-        text = self._own_reply(call) if self._own_reply else None
-        return generic_reply(call) if text is None else text
+        said = self._own_reply(call) if self._own_reply else None
+        return generic(call) if said is None else said
 
 
-def _error(request_id: str, message: str, status: int = 400, kind: str = "invalid_request_error") -> Response:
-    body = {"type": "error", "error": {"type": kind, "message": message}, "request_id": request_id}
-    return Response(status, body, {"request-id": request_id})
+def _read(dialect: Dialect, request: Request) -> tuple[Wanted, list[Turn]]:
+    body = orjson.loads(request.body)
+    if not body[dialect.wire.conversation]:
+        raise ValueError(f"{dialect.wire.conversation}: at least one is required")
+    wanted = dialect.wanted(request, body)
+    if wanted.max_tokens is not None and wanted.max_tokens < 1:
+        raise ValueError("the token limit must be at least 1")
+    return wanted, request_turns(body)
 
 
-def _message(call: _Call, prompt_length: int, text: str | None, seed: str) -> dict[str, Any]:
-    """The body of a reply. No text is a refusal."""
-    kept = (text or "")[: call.max_tokens * _CHARACTERS_PER_TOKEN]
-    return {
-        "id": "msg_sandbox_" + hashlib.sha256(seed.encode()).hexdigest()[:20],
-        "type": "message",
-        "role": "assistant",
-        "model": call.model,
-        "content": [{"type": "text", "text": kept}] if kept else [],
-        "stop_reason": "refusal" if text is None else "end_turn" if kept == text else "max_tokens",
-        "stop_sequence": None,
-        "stop_details": {"type": "refusal", "category": None, "explanation": None} if text is None else None,
-        "usage": {
-            "input_tokens": -(-prompt_length // _CHARACTERS_PER_TOKEN),
-            "output_tokens": -(-len(kept) // _CHARACTERS_PER_TOKEN),
-            "cache_creation_input_tokens": 0,
-            "cache_read_input_tokens": 0,
-        },
-    }
+def _as_message(turn: Turn) -> dict[str, str]:
+    texts = [part.text for part in turn.parts if part.kind in ("text", "tool result")]
+    has_result = any(part.kind == "tool result" for part in turn.parts)
+    return {"role": "tool" if has_result else turn.role, "content": "\n".join(texts)}
 
 
-def _stream(message: dict[str, Any]) -> bytes:
-    """The same reply as server-sent events."""
-    ending = {name: message[name] for name in ("stop_reason", "stop_sequence", "stop_details")}
-    events: list[dict[str, Any]] = [
-        {"type": "message_start", "message": {**message, **dict.fromkeys(ending), "content": []}}
-    ]
-    for block in message["content"]:
-        events += [
-            {"type": "content_block_start", "index": 0, "content_block": {**block, "text": ""}},
-            {"type": "content_block_delta", "index": 0, "delta": {**block, "type": "text_delta"}},
-            {"type": "content_block_stop", "index": 0},
-        ]
-    events += [
-        {"type": "message_delta", "delta": ending, "usage": message["usage"]},
-        {"type": "message_stop"},
-    ]
-    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+def _as_stream(events: Iterable[Json], last: str) -> bytes:
+    lines = [(f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}" for e in events]
+    return "".join(f"{line}\n\n" for line in [*lines, *([f"data: {last}"] if last else [])]).encode()

@@ -132,7 +132,7 @@ def test_a_stream_that_ends_early_is_a_failure_that_keeps_its_text(path, how):
         assert ask(how, address, path) == "À "
     assert stages(path) == [ASKED, ("model.failed", 1)]
     data = recorded(path)[-1]["data"]
-    assert data["error"] == "HTTP 200, no message_stop: the stream ended"
+    assert data["error"] == "HTTP 200, the stream broke off: the stream ended"
     assert (data["response"]["content"][0]["text"], data["input_tokens"]) == ("À ", 5)
 
 

@@ -32,7 +32,7 @@ def test_a_written_plan_reads_back_equal_however_it_is_saved(tmp_path):
         (
             "# base_url =",
             'base_url = "http://me:key@127.0.0.1"',
-            "operations.base_url: an address holds no user",
+            "model.base_url: an address holds no user",
         ),
         ("agents = 3", "#" * 2**20, "larger than 1 MiB"),
     ],

@@ -1,35 +1,17 @@
-"""A streamed reply, put together as the body that the same call gives when it is not streamed."""
+"""The events of a stream of the Messages API, added up."""
 
 import json
-import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable
 
-Json = dict[str, Any]
+from ....schemas.messages import Json
+from .streams import overlay
 
 
-def assemble(stream: bytes, ending: str) -> bytes:
-    """The message. If it is cut short, what came of it with an `error`: the provider's, or else `ending`.
-
-    Bytes that cannot be read as such a stream are returned as they are, so that nothing is lost.
-    """
+def join_stream(events: Iterable[Json]) -> tuple[Json, bool]:
     message = _Message()
-    try:
-        for event in _events(stream):
-            message.take(event)
-        return json.dumps(message.finish(ending)).encode()
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return stream
-
-
-def _events(stream: bytes) -> Iterator[Json]:
-    """The data of each server-sent event. As for any client, one that no blank line follows never came."""
-    *whole, rest = re.sub(rb"\r\n?", b"\n", stream).split(b"\n\n")
-    if rest.strip() and not whole:
-        raise ValueError("no event")
-    for event in whole:
-        if data := b"\n".join(line[5:] for line in event.split(b"\n") if line.startswith(b"data:")):
-            yield json.loads(data)
+    for event in events:
+        message.take(event)
+    return message.finish()
 
 
 class _Message:
@@ -57,11 +39,9 @@ class _Message:
                     {**block, "type": f"incomplete_{block['type']}"}
                 )
             case "message_delta":
-                _overlay(body, event["delta"])
-                _overlay(body.setdefault("usage", {}), event.get("usage") or {})
-                _overlay(
-                    body, {name: event[name] for name in event if name not in ("type", "delta", "usage")}
-                )
+                overlay(body, event["delta"])
+                overlay(body.setdefault("usage", {}), event.get("usage") or {})
+                overlay(body, {name: event[name] for name in event if name not in ("type", "delta", "usage")})
             case "message_stop":
                 self._stopped = True
             case "error":
@@ -98,13 +78,6 @@ class _Message:
                     block["partial_json"] = text
         self._pieces.clear()
 
-    def finish(self, ending: str) -> Json:
+    def finish(self) -> tuple[Json, bool]:
         self._join()
-        if self._stopped or "error" in self._body:
-            return self._body
-        return {**self._body, "type": "error", "error": {"message": f"no message_stop: {ending}"}}
-
-
-def _overlay(old: Json, new: Json) -> None:
-    """Counts in a later event are totals, and a null there does not erase a value."""
-    old.update({name: value for name, value in new.items() if value is not None or name not in old})
+        return self._body, self._stopped

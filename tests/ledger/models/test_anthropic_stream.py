@@ -6,7 +6,10 @@ import anthropic
 import pytest
 from support.record_server import ASK, KEY, MESSAGE, STREAM, provider, sse, streamed
 
-from studyledger.ledger.record.streams import assemble
+from studyledger.ledger.models.formats import wire_format
+from studyledger.ledger.models.formats.streams import assemble
+
+WIRE = wire_format("anthropic")
 
 
 def block(index, start, *deltas, **stop):
@@ -22,7 +25,7 @@ def message(*middle):
 
 
 def assembled(items):
-    return json.loads(assemble(sse(items), "it ended"))
+    return json.loads(assemble(WIRE, sse(items), "it ended"))
 
 
 def tool(*pieces, **stop):
@@ -57,9 +60,11 @@ def test_thinking_tools_and_citations_agree_with_the_sdks_own_message():
 def test_every_cut_of_a_stream_is_marked_as_cut():
     whole = sse(STREAM)
     for size in range(len(whole)):
-        kept = assemble(whole[:size], "it ended")
-        assert kept == whole[:size] or json.loads(kept)["error"] == {"message": "no message_stop: it ended"}
-    assert json.loads(assemble(whole.replace(b"\n", b"\r\n"), "")) == MESSAGE
+        kept = assemble(WIRE, whole[:size], "it ended")
+        assert kept == whole[:size] or json.loads(kept)["error"] == {
+            "message": "the stream broke off: it ended"
+        }
+    assert json.loads(assemble(WIRE, whole.replace(b"\n", b"\r\n"), "")) == MESSAGE
 
 
 def test_a_character_split_between_two_deltas_is_whole():
@@ -85,4 +90,4 @@ def test_unknown_events_and_deltas_are_kept():
     "raw", [b"<html>", b"data: {\n\n", b"data: 1\n\n", b"data: \xff\n\n", sse(STREAM[3:])]
 )
 def test_what_is_no_stream_of_a_message_is_kept_as_it_came(raw):
-    assert assemble(raw, "it ended") == raw
+    assert assemble(WIRE, raw, "it ended") == raw

@@ -1,0 +1,91 @@
+"""What installed lists say of a model: its prices and its retirement. A run goes by the plan alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...schemas.errors import InputError
+from ...schemas.messages import Json
+from ...schemas.models import DEFAULT_MODEL, Model
+
+_VENDORS = {
+    "anthropic": "anthropic",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "gemini": "google",
+}
+_PRICES = {
+    "input_usd_per_million": ("input_mtok",),
+    "output_usd_per_million": ("output_mtok",),
+    "cache_read_usd_per_million": ("cache_read_mtok",),
+    "cache_write_usd_per_million": ("cache_write_mtok",),
+    "long_cache_write_usd_per_million": ("cache_write_1h_mtok", "cache_write_12h_mtok"),
+}
+
+
+def listed_prices(name: str, api: str, base_url: str | None = None) -> Json | None:
+    """The keys of a `Model` that genai-prices can fill in for today, or None if it does not list the model.
+
+    With a `base_url` they are that server's prices, so a local model has none.
+    """
+    import genai_prices  # It reads only the data that it was installed with.
+
+    seller: Any = {"provider_api_url": base_url} if base_url else {"provider_id": _VENDORS[api]}
+    try:
+        listed = genai_prices.calc_price(genai_prices.Usage(), name.removeprefix("models/"), **seller)
+    except LookupError:
+        return None
+    rates: Json = {}
+    for key, sources in _PRICES.items():
+        found = (getattr(listed.model_price, source, None) for source in sources)
+        if (rate := next((rate for rate in found if rate is not None), None)) is not None:
+            rates[key] = rate
+    if not {"input_usd_per_million", "output_usd_per_million"} <= rates.keys():
+        return None
+    starts = sorted({tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())})
+    return {
+        **_rates_above(rates, -1),
+        "long_prompts": [{"above_tokens": start, **_rates_above(rates, start)} for start in starts],
+        "context_tokens": listed.model.context_window,
+    }
+
+
+def listed_model(name: str, api: str, base_url: str | None = None) -> Model | None:
+    """The model at its listed prices, if it has any."""
+    prices = listed_prices(name, api, base_url)
+    return None if prices is None else Model.model_validate({"name": name, "api": api, **prices})
+
+
+def check_prices(model: Model) -> None:
+    """A dearer model at another's prices would pass the dollar cap unnoticed."""
+    if model.name == DEFAULT_MODEL:
+        return
+    listed = listed_model(model.name, model.api, model.base_url)
+    if model.prices == (1, 5) and listed and listed.prices != (1, 5):
+        raise InputError(
+            f"The plan gives {model.name} the prices of Haiku, so costs and the cap would be wrong. "
+            "Set its input_usd_per_million and output_usd_per_million."
+        )
+
+
+def warnings_about(model: Model) -> Iterator[str]:
+    if model.api == "anthropic":
+        from anthropic._data.deprecated_models import DEPRECATED_MODELS
+
+        if date := DEPRECATED_MODELS.get(model.name):
+            yield f"Anthropic retires {model.name} on {date}. After that, this study cannot call it."
+    listed = listed_model(model.name, model.api, model.base_url)
+    if listed and any(given < rate for given, rate in zip(model.prices, listed.prices, strict=True)):
+        yield (
+            "genai-prices lists {} at ${:g} and ${:g} per million input and output tokens. The plan's "
+            "prices are lower, and the cap goes by them."
+        ).format(model.name, *listed.prices)
+
+
+def _rates_above(rates: Json, tokens: int) -> dict[str, float]:
+    def rate_of(rate: Any) -> float:
+        reached = [tier for tier in getattr(rate, "tiers", ()) if tier.start <= tokens]
+        return float(
+            max(reached, key=lambda tier: tier.start).price if reached else getattr(rate, "base", rate)
+        )
+
+    return {key: rate_of(rate) for key, rate in rates.items()}
