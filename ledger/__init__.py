@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .reading.reasoning import without_reasoning as without_reasoning
     from .reading.statements import final_part as final_part
     from .reading.statements import read_json as read_json
+    from .reading.statements import split_at_last_word as split_at_last_word
     from .reading.values import read_choice as read_choice
     from .reading.values import read_number as read_number
     from .reading.values import read_text_answer as read_text_answer
@@ -61,7 +62,7 @@ _NAMES = {
     ".models.calls": ["Reply"],
     ".reading.normal": ["normal_form"],
     ".reading.reasoning": ["without_reasoning"],
-    ".reading.statements": ["final_part", "read_json"],
+    ".reading.statements": ["final_part", "read_json", "split_at_last_word"],
     ".reading.values": ["read_choice", "read_number", "read_text_answer"],
     ".record.clients": ["record_anthropic", "record_httpx"],
     ".runner.runs": ["run_study", "stop_study"],

@@ -9,6 +9,7 @@ _SAME = str.maketrans(
     {**dict.fromkeys("‐‑‒–—−", "-"), **dict.fromkeys("‘’´ʼ", "'"), "⁄": "/", "♯": "#", "×": "*", "`": " "}
 )
 _WRAPPED = re.compile(r"(\*{1,3}|\${1,2})([^*$]++)(?<!\s)\1\.?|\(([^(),]++)\)\.?")
+_LATEX_DELIMITERS = re.compile(r"\\[()\[\]]|\\(?=[%$])")
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\w++)\}\{(\w++)\}")
 _INITIALS = re.compile(r"(?<![\w.])(?:[^\W\d_]\. ?)++(?:[^\W\d_]\b)?")
 _TOKEN = re.compile(
@@ -31,6 +32,7 @@ def normal_form(text: str) -> str:
     """
     text = _FRACTION.sub(r" \g<0>", _SUPERSCRIPT.sub(r"^\g<0>", text)).translate(_SAME)
     text = unicodedata.normalize("NFKC", text).translate(_SAME).casefold().strip()
+    text = _LATEX_DELIMITERS.sub("", text).strip()
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[2] or wrapped[3]
     text = _LATEX_FRACTION.sub(r"\1/\2", text).replace("&", " and ")

@@ -50,6 +50,8 @@ def without_reasoning(text: str) -> str:
 def _final_channel(text: str) -> str:
     """Some open models write their reasoning and their answer as messages on named channels."""
     text = text.replace("<|channel>thought", "<think>").replace("<channel|>", "</think>")
+    if text.startswith("Thinking...\n"):
+        return text.partition("...done thinking.")[2]
     if text.startswith("analysis") and "assistantfinal" in text:
         return text.rpartition("assistantfinal")[2]
     if not (channels := list(_CHANNEL.finditer(text))):

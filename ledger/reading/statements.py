@@ -35,7 +35,9 @@ _TURN = re.compile(
             | (?:scratch|make)\ that\b | on\ second\ thoughts?\b
             | my\ (?:mistake|bad)\b
             | I\ (?:was\ wrong|made\ (?:a\ mistake|an\ error)|take\ (?:that|it)\ back|meant)\b )
-          | (?P<doubt> (?:wait|actually|hold\ on|oops|on\ reflection|let\ me\ (?:re|correct|check)\w*+)\b
+          | (?P<doubt> (?:wait|actually|hold\ on|oops|hmm*|no(?=[,.!])|sorry|I\ changed\ my\ mind
+              | (?:up)?on\ (?:further\ )?(?:reflection|thought|review)
+              | (?:let\ me|I\ (?:need\ to|must|should))\ (?:re|correct|check|double)\w*+)\b
             | {_IS_WRONG} ) ) [*,.:;!)\ —]{{0,9}}+""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )

@@ -23,7 +23,9 @@ _NUMBER = (
 _OPENING = r"""[\s*_`"'“‘(\[#>]{0,9}+"""
 _CLOSING = r"""[*_`"'”’)\]]{0,9}+"""
 _CLAUSE_END = (
-    r"(?=[ \t\r]{0,9}+(?:[\n.,;:!(}。]|[-–—]\s|—|\Z)|(?<=[*)\]])\s|\ (?:because|since|as|on|given|here)\b)"
+    r"(?=[ \t\r]{0,9}+(?:[\n.,;:!(}。]|[-–—]\s|—|\Z)|(?<=[*)\]])\s"
+    r"|\ (?:because|since|as|on|given|here|over)\b"
+    r"|\ is\ (?:the\ )?(?:correct|right|better|best|my\ (?:answer|choice|rating))\b)"
 )
 _ALTERNATIVE = re.compile(
     r"[\s,.;(]{0,5}+(?:(?:or|and|to|but|maybe|perhaps|possibly|even|also|an?|option)\b,?\s|[-–—/]\s?){0,3}+",
@@ -31,7 +33,11 @@ _ALTERNATIVE = re.compile(
 )
 _LEAD = (
     r"(?:\b(?:is|be|say|choose|chose|pick|select|prefer|with|rate|give|it|this|that|myself|them|I|an?|as|at"
-    r"|about|around|(?:rating|score|probability|likelihood)\ of|option)\ |['’]s\ |:\s?)"
+    r"|about|around|think|(?:rating|score|probability|likelihood)(?:\ of|\ [-–])?|option)\ |['’]s\ |:\s?)"
+)
+_DECLARES = (
+    r"\b(?:I(?:['’](?:d|ll)| would| will)? (?:choose|pick|select|go with|say)"
+    r"|(?:answer|rating|choice) is) "
 )
 _UNSURE = re.compile(
     r"\b(?:not|never|cannot|unable|neither|either|whether|if|unless|between|than|least|most\ \d|others?|some"
@@ -43,6 +49,7 @@ _CONFIDENCE = re.compile(
     r"""["'*]{0,2}\bconfidence(?: level| score)?["'*]{0,2}+(?::| is)[^\n,}]{0,40}+""", re.I
 )
 _LIST_MARKER = re.compile(r"^[ *]{0,4}+(\d{1,2})[.)](?= \S)", re.MULTILINE)
+_KINDS_OF_OPTION = "(?:option|choice|answer|letter|plan|program|programme|treatment|candidate|response)"
 _LONGEST_ANSWER = 500
 
 
@@ -66,7 +73,8 @@ def read_number(text: str, low: float, high: float) -> float | None:
     scale = (
         rf"(?:(?:on\ )?(?:an?|the)\ scale\ (?:of|from)\ )?(?<![\d.]){ends[0]}\ ?(?:-|–|to)\ ?{ends[1]}(?!\d)"
     )
-    text = re.sub(scale, "", final_part(text), flags=re.IGNORECASE).replace("()", "")
+    legend = rf"\b(?:where|with)\ {ends[0]}\ (?:is|being|means|=)[^\d\n]{{1,80}}+{ends[1]}[^\d\n,.)]{{1,80}}+"
+    text = re.sub(f"{scale}|{legend}", "", final_part(text), flags=re.IGNORECASE).replace("()", "")
     if {"1", "2"} <= set(_LIST_MARKER.findall(text)):
         text = _LIST_MARKER.sub("-", text)
     return _read(text, _NUMBER, meaning)
@@ -78,7 +86,7 @@ def read_choice(text: str, options: Iterable[str] | Mapping[str, str]) -> str | 
     With a mapping such as {"A": "Paris"}, a reply may give the label or its text, and the label is returned.
     """
     labels = list(options)
-    texts = cast(Mapping[str, str], options) if isinstance(options, Mapping) else {}
+    texts = cast(Mapping[str, str], options) if isinstance(options, Mapping) else dict[str, str]()
     spellings: dict[str, set[str]] = {}
     for label, spelling in (*texts.items(), *zip(labels, labels, strict=True)):
         if folded := _folded(spelling):
@@ -93,7 +101,7 @@ def read_choice(text: str, options: Iterable[str] | Mapping[str, str]) -> str | 
 
     longest_first = sorted(spellings, key=len, reverse=True)
     names = "|".join(r"\s".join(map(re.escape, name.split())) for name in longest_first)
-    pattern = rf"(?:(?:option|choice)\ \(?)?(?P<option>{names})(?![\w+#]|[.,]\d|['’.]\w)"
+    pattern = rf"(?:{_KINDS_OF_OPTION}\ \(?)??(?P<option>{names})(?![\w+#]|[.,]\d|['’.]\w)"
     return _read(final_part(text).replace("’", "'"), pattern, meaning)
 
 
@@ -127,15 +135,24 @@ def _read(text: str, value: str, meaning: Callable[[re.Match[str]], T | None]) -
         return [meant(match) for match in matches if not (in_prose and _is_unsure(match))]
 
     def unlabelled(text: str) -> list[T | None]:
+        opening = following(r"^(?=.)", text, in_prose=False)
+        declared = following(_DECLARES, text, in_prose=True)
+        # Lines that open with different values only go through the options.
         return (
-            following(r"^(?=.)", text, in_prose=False)
+            (declared if declared and len(set(opening)) > 1 else opening + declared)
             or following(r"(?<![\w*])(?=\*\*)", text, in_prose=True)
             or following(_LEAD, text, in_prose=True)
         )
 
     text = _CONFIDENCE.sub("", text)
-    found = [reading for stated in stated_values(text) for reading in unlabelled(stated) or [None]]
-    found = set(found or unlabelled(text))
+    stated = stated_values(text)
+    # "Decision: gamble" beside "Rating: 5" is about something else.
+    relevant = [line for line in stated if re.search(rf"(?<!\w){value}", line, re.IGNORECASE)]
+    found = (
+        {reading for line in relevant for reading in unlabelled(line) or [None]}
+        if stated
+        else set(unlabelled(text))
+    )
     return found.pop() if len(found) == 1 else None
 
 

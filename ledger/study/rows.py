@@ -18,11 +18,16 @@ MAX_FILE_BYTES = 512 * 2**20
 _SEPARATORS = ",;\t"
 _HEADER_WITHIN = 50
 _MOST_TITLES = 5
+_FENCED = re.compile(r"```\w*+(?P<table>\n.*\n)```\s*+", re.DOTALL)
 _COMMENT = re.compile(r"# \S|sep=")
 _FORMULA = re.compile(r"'*+(?:[\t\r\n]|[\s\x00\ufeff]*+[=+\-@＝＋－＠])")
 
 Columns = Mapping[str, Sequence[str]]
 """Each column's name, and the other names that it may have in a file, in order of preference."""
+
+
+class MissingColumns(InputError):
+    """No line of a file names all the columns that it needs."""
 
 
 class Header(NamedTuple):
@@ -119,6 +124,8 @@ def refuse_repeats(where: str, names: Iterable[str]) -> None:
 
 def _read_delimited(path: Path, required: Columns | None) -> tuple[Header, list[Record]]:
     text = read_text(path)
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced["table"]
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     # A title may hold a stray quote, so the header is looked for line by line.
     lines = list(enumerate(islice(io.StringIO(text), _HEADER_WITHIN), start=1))
@@ -181,7 +188,7 @@ def _find_header(path: Path, tops: Mapping[str, list[Record]], required: Columns
             return header
         fewest_missing = min(fewest_missing, missing, key=len)
     wanted = "; ".join(" or ".join(dict.fromkeys((column, *required[column]))) for column in fewest_missing)
-    raise InputError(
+    raise MissingColumns(
         f"{path}: no header in the first {_HEADER_WITHIN} lines has these columns: {wanted}. "
         "Add or rename them, and separate columns with commas, semicolons or tabs."
     )
@@ -215,14 +222,15 @@ def _after_titles(top: list[Record]) -> list[Record]:
 def _column_names(header: Sequence[str], columns: Columns) -> list[str]:
     """The header in lower case, with each of `columns` under its own name."""
     names = [cell.lower() for cell in header]
-    folded = [_fold(name) for name in names]
+    folded = [fold(name) for name in names]
     for column, aliases in columns.items():
-        found = next((name for name in map(_fold, (column, *aliases)) if name in folded), None)
-        names = [column if fold == found else name for name, fold in zip(names, folded, strict=True)]
+        found = next((name for name in map(fold, (column, *aliases)) if name in folded), None)
+        names = [column if key == found else name for name, key in zip(names, folded, strict=True)]
     return names
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
+    """A column's name without letter case, spaces, underscores or hyphens."""
     return re.sub(r"[\s_-]", "", name.lower())
 
 

@@ -10,12 +10,15 @@ from math import isnan
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
 
+import orjson
+
 from ...schemas.errors import InputError
 from ..log.values import read_exact, write_exact
 from .rows import Columns, read_grid, read_json_lines, read_text, refuse_large, refuse_repeats
 from .workbooks import is_workbook
 
 MAX_ITEMS = 1_000_000
+_TOTAL = re.compile(r"\s*+(?:grand )?(?:totals?|sum):?\t[\s.,%-]*+\d[\s\d.,%-]*+", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -94,6 +97,11 @@ def kind_of(path: Path) -> Literal["parquet", "json", "grid"]:
 def _grid_entries(path: Path, sheet: str | None, required: Columns | None) -> Iterator[Entry]:
     header, records = read_grid(path, sheet, required)
     refuse_repeats(f"{path}, line {header.line}", header.names)
+    if len(records) > 1 and _TOTAL.fullmatch("\t".join(map(str, records[-1][1]))):
+        raise InputError(
+            f"{path}, line {records[-1][0]}: the last row looks like a total. Remove it or, if it is an "
+            "item, move it up."
+        )
     # pandas and R save their row numbers in a first column without a name.
     unnamed = [] if required else [n for n, name in enumerate(header.names) if n > 0 and not name]
     for line, cells in records:
@@ -124,11 +132,12 @@ def _json_entries(path: Path) -> Iterator[Entry]:
     if not text.strip() or re.match(r"\s*+\{.*\}\s*\n\s*+\S", text):
         return (_entry(f"{path}, line {line}", value) for line, value in read_json_lines(path))
     try:
+        orjson.loads(text)
         document: Any = read_exact(text.encode())
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
     except ValueError as error:
-        raise InputError(
-            f"{path}: {error}. Save it as a JSON list, or with one object on each line."
-        ) from None
+        raise InputError(f"{path}: {error}.") from None
     if isinstance(document, dict):
         fields = cast(dict[str, Any], document)
         lists: list[Any] = [v for k, v in fields.items() if k.lower() == "data" and isinstance(v, list)]

@@ -82,7 +82,7 @@ def _records(path: Path, sheet: "CalamineSheet") -> list[Record]:
     from python_calamine import CellError, MergedCellsNotLoaded, MergedCellsNotSupported
 
     top, left = sheet.start or (0, 0)
-    rows = sheet.to_python(preserve_errors=True)
+    rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
     try:
         merged = sheet.merged_cell_ranges
     except (MergedCellsNotLoaded, MergedCellsNotSupported):

@@ -28,6 +28,7 @@ REASONING = [
     "<|START_THINKING|>{}<|END_THINKING|><|START_RESPONSE|>",
     "<|channel|>analysis<|message|>{}<|end|><|start|>assistant<|channel|>final<|message|>",
     "<|channel>thought\n{}<channel|>",
+    "Thinking...\n{}\n...done thinking.\n",
     "analysis{}assistantfinal",
     "```thinking\n{}\n```\n",
 ]
@@ -60,6 +61,10 @@ def test_other_brackets_stay(text):
         "On a scale from 1 (never) to 7 (always), I'd rate it a 5 because 200 people live.",
         "I'd give it a **5** out of 7.",
         "5 - the plan saves 200 people, and 1 in 3 is poor odds.",
+        "On a scale of 1 to 7, where 1 is not likely and 7 is very likely, I would rate it a 5.",
+        "Decision: gamble\nRating: 5",
+        "Rating - 5",
+        "Rating: 2\nI need to correct myself.\nRating: 5",
         "5\n\nThe expected value is 200.",
         "1. It is risky.\n2. It may pay.\n\nMy rating is 5.",
         "It is 2 lives against 6.\nRating: 5",
@@ -121,6 +126,9 @@ def test_signs_and_scales_count(text, low, high, number):
             for text in ("A good question. I choose B.", "The answer is B, because A is in France.")
         ],
         ('{"choice": "B"}', "B"),
+        *[(text, "B") for text in ("I would choose Plan B.", "B is correct", "I'd go with B over A.")],
+        ("A: it is old.\nB: it is older.\nI choose B.", "B"),
+        ("A: it is old.\nI choose B.", None),
         ("B. A city in Italy.", "B"),
         ("Answer: A\nWait, no.\nAnswer: B", "B"),
         *[(text, None) for text in ("A or B", "A, B", "A/B", "C", "A good question.", "It is not B.")],
@@ -165,7 +173,7 @@ def test_a_short_answer_is_read(text):
 
 SAME = [
     ["1,000", "1000", "1000.0", "+1000", "１０００"],
-    ["2.50", "2.5", "$2.5$"],
+    ["2.50", "2.5", "$2.5$", "\\(2.5\\)"],
     ["1939-1945", "1939–1945", "1939 - 1945"],
     ["-273", "−273"],
     ["1/2", "½", "\\frac{1}{2}", "1 / 2"],
