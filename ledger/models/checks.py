@@ -51,10 +51,11 @@ def with_extra(request: Json, model: Model) -> Json:
     def merged(sent: Json, extra: Json, prefix: str) -> Json:
         result = dict(sent)
         for name, value in extra.items():
-            if name not in sent:
+            same = next((own for own in sent if _unspelled(own) == _unspelled(name)), None)
+            if same is None:
                 result[name] = value
-            elif isinstance(value, dict) and isinstance(sent[name], dict):
-                result[name] = merged(sent[name], cast("Json", value), f"{prefix}{name}.")
+            elif isinstance(value, dict) and isinstance(sent[same], dict):
+                result[same] = merged(sent[same], cast("Json", value), f"{prefix}{name}.")
             else:
                 raise InputError(
                     f"The `extra` of {model.name} would replace `{prefix}{name}`. Remove it there."

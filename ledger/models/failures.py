@@ -20,7 +20,7 @@ _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(?:usage|spend)_limit_(?:exceeded|reached)|billing_error"
     r"|credit balance is too low|reached your specified .{0,20}usage limits|[a-z]perday|budget_exceeded"
 )
-_BAD_KEY = re.compile(r"api_key_invalid|api key not valid|failed_precondition")
+_BAD_KEY = re.compile(r"api_key_invalid|api key not valid|failed_precondition|authentication_|permission_")
 _PERMANENT = re.compile(r"invalid|authentication|permission|not_found|exceed|too_large")
 _TIMED_OUT = re.compile(r"(?i)time.?d? ?out|\bwithin\b")
 

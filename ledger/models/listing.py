@@ -1,5 +1,6 @@
 """What installed lists say of a model: its prices and its retirement. A run goes by the plan alone."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ _VENDORS = {
     "openai-responses": "openai",
     "gemini": "google",
 }
+_TAKES_NO_TEMPERATURE = re.compile(r"claude-(?:opus-4-[7-9]|(?:opus|sonnet)-[5-9]|haiku-5-[5-9])(?!\d)")
 _PRICES = {
     "input_usd_per_million": ("input_mtok",),
     "output_usd_per_million": ("output_mtok",),
@@ -73,6 +75,8 @@ def warnings_about(model: Model) -> Iterator[str]:
 
         if date := DEPRECATED_MODELS.get(model.name):
             yield f"Anthropic retires {model.name} on {date}. After that, this study cannot call it."
+    if model.temperature not in (None, 1) and _TAKES_NO_TEMPERATURE.match(model.name):
+        yield f'{model.name} is reported to refuse a temperature. To send none, set temperature = "default".'
     listed = listed_model(model.name, model.api, model.base_url)
     if listed and any(given < rate for given, rate in zip(model.prices, listed.prices, strict=True)):
         yield (

@@ -24,7 +24,7 @@ def objects(value: Any) -> list[Json]:
 
 
 def first(value: Any) -> Json:
-    return next(iter(objects(value)), {})
+    return next(iter(objects(value)), Json())
 
 
 def label(value: Any) -> str | None:

@@ -141,8 +141,7 @@ def is_pinned_model(pinned: str, answered: str) -> bool:
     wanted, found = _plain_name(pinned), _plain_name(answered)
     if ("/" in wanted) != ("/" in found):  # A gateway may add or drop the vendor, and a server the folder.
         wanted, found = wanted.rpartition("/")[2], found.rpartition("/")[2]
-    is_dated = re.search(rf"{_DATE}$", wanted)
-    return found == wanted or (not is_dated and re.fullmatch(re.escape(wanted) + _DATE, found) is not None)
+    return re.fullmatch(rf"{re.escape(wanted)}(?:{_DATE})?", found) is not None
 
 
 def _plain_name(name: str) -> str:

@@ -63,7 +63,7 @@ class StandIn:
         return Response(status, body, headers)
 
     def _respond(self, dialect: Dialect, wanted: Wanted, turns: list[Turn], step: str) -> tuple[int, Json]:
-        messages = [_as_message(turn) for turn in turns]
+        messages = [_as_message(turn, dialect) for turn in turns]
         prompt = "\n\n".join(message["content"] for message in messages if message["content"])
         seed, fault = self._take_turn(prompt, step)
         if fault:
@@ -110,8 +110,9 @@ def _read(dialect: Dialect, request: Request) -> tuple[Wanted, list[Turn]]:
     return wanted, request_turns(body)
 
 
-def _as_message(turn: Turn) -> dict[str, str]:
-    texts = [part.text for part in turn.parts if part.kind in ("text", "tool result")]
+def _as_message(turn: Turn, dialect: Dialect) -> dict[str, str]:
+    readers = {"text": str, "tool result": dialect.tool_result}
+    texts = [readers[part.kind](part.text) for part in turn.parts if part.kind in readers]
     has_result = any(part.kind == "tool result" for part in turn.parts)
     return {"role": "tool" if has_result else turn.role, "content": "\n".join(texts)}
 

@@ -46,6 +46,10 @@ def _cost(model: "Model", usage: Usage) -> float | None:
     return dollars(model, usage.input + cached, usage.output)
 
 
+def _ceiling(model: "Model", request: Json) -> float:
+    return dollars(model, len(orjson.dumps(request)), model.max_tokens)
+
+
 ANTHROPIC_1 = replace(
     ANTHROPIC,
     version=1,
@@ -53,6 +57,6 @@ ANTHROPIC_1 = replace(
     read=_read,
     problem=_problem,
     cost=_cost,
-    ceiling=lambda model, request: dollars(model, len(orjson.dumps(request)), model.max_tokens),
+    ceiling=_ceiling,
     plain=True,
 )

@@ -120,14 +120,15 @@ def _read(body: Json) -> Answer:
 
 def _join_stream(events: Iterable[Json]) -> tuple[Json, bool]:
     body: Json = {}
-    message: Json = {"role": "assistant", "content": None}
-    choice: Json = {"index": 0, "message": message, "finish_reason": None}
+    message: Json = {"role": "assistant", "content": None, "refusal": None}
+    choice: Json = {"index": 0, "message": message, "logprobs": None, "finish_reason": None}
     for event in events:
         overlay(body, {name: value for name, value in event.items() if value != ""})
         piece = dict(first(event.get("choices")))
         _extend(message, piece.pop("delta", None) or {})
         if entries := at(piece.pop("logprobs", None), "content"):
-            choice.setdefault("logprobs", {"content": []})["content"].extend(entries)
+            choice["logprobs"] = choice["logprobs"] or {"content": []}
+            choice["logprobs"]["content"] += entries
         overlay(choice, piece)
     for call in message.get("tool_calls") or ():
         call.pop("index", None)

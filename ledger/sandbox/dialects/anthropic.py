@@ -78,7 +78,7 @@ def _events(message: Json) -> Iterator[Json]:
         if block["type"] == "text":
             empty, kind, field, whole = {"text": ""}, "text_delta", "text", block["text"]
         else:
-            empty, kind, field = {"input": {}}, "input_json_delta", "partial_json"
+            empty, kind, field = {"input": Json()}, "input_json_delta", "partial_json"
             whole = json.dumps(block["input"])
         yield {"type": "content_block_start", "index": index, "content_block": {**block, **empty}}
         for piece in pieces(whole):

@@ -52,6 +52,8 @@ class Dialect:
     """The body for a status and a message."""
     request_id_header: str = "x-request-id"
     last_event: str = ""
+    tool_result: Callable[[str], str] = str
+    """What a tool gave, from the text that a request holds for it."""
 
 
 def pieces(text: str) -> list[str]:

@@ -7,7 +7,8 @@ from urllib.parse import unquote
 
 from ....schemas.messages import Json
 from ...models.formats.gemini import GEMINI
-from ...models.loose import as_object, objects
+from ...models.loose import as_object, objects, parsed_object
+from ...models.turns import as_json_text
 from ..server import Request
 from .dialect import Dialect, Wanted, Written, pieces
 
@@ -90,4 +91,8 @@ def _events(body: Json) -> Iterator[Json]:
     yield {**body, "candidates": [{**candidate, "content": {"role": "model", "parts": sent[-1:]}}]}
 
 
-GENERATE_CONTENT = Dialect(GEMINI, _PATH, _wanted, _reply, _events, _error)
+def _tool_result(response: str) -> str:
+    return as_json_text(as_object(parsed_object(response)).get("output", response))
+
+
+GENERATE_CONTENT = Dialect(GEMINI, _PATH, _wanted, _reply, _events, _error, tool_result=_tool_result)
