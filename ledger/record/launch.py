@@ -15,8 +15,8 @@ from ..log.format import Position
 from ..log.reader import read_events
 from ..log.verify import verify
 from ..log.writer import Ledger
-from .attempts import refuse_a_study
-from .process import LEDGER_VARIABLE, environment, key_prefix
+from .process import LEDGER_VARIABLE, environment, is_alive, key_prefix
+from .recorder import refuse_a_study
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 # -I and -E ignore PYTHONPATH, and -S imports no sitecustomize.
@@ -32,10 +32,12 @@ class Recording(NamedTuple):
     interrupted: int
     loaded: bool
     """Whether any Python process loaded the recorder."""
+    under_way: int = 0
+    """Attempts of processes that outlive the command. Those log their own outcomes."""
 
 
 def record(path: Path, command: Sequence[str]) -> Recording:
-    """Run `command`, and log every attempt that it and its children make through the Anthropic SDK."""
+    """Run `command`, and log every attempt that it and its children make to call a model."""
     _check(command)
     with Ledger(path) as ledger, NamedTemporaryFile(prefix="studyledger-") as marker:
         start = verify(path).require().end
@@ -45,9 +47,14 @@ def record(path: Path, command: Sequence[str]) -> Recording:
             name: value for name, value in os.environ.items() if not name.startswith(LEDGER_VARIABLE)
         }
         status = _run(command, environment(inherited, str(path.resolve()), marker.name))
-        attempts, unfinished = _attempts(path, start, key_prefix(marker.name))
-        ledger.append_many((f"{kind}.interrupted", {"attempt": n}, key) for kind, key, n in unfinished)
-        return Recording(status, attempts, len(unfinished), loaded=os.path.getsize(marker.name) > 0)
+        attempts = _Attempts(path, start, key_prefix(marker.name))
+        lost = {attempt for attempt in attempts.unfinished() if not is_alive(marker.fileno(), attempt[1])}
+        # A process may have logged its outcome and ended between the reading and the look at its lock.
+        unfinished = attempts.unfinished()
+        interrupted = [attempt for attempt in unfinished if attempt in lost]
+        ledger.append_many((f"{kind}.interrupted", {"attempt": n}, key) for kind, key, n in interrupted)
+        loaded = os.path.getsize(marker.name) > 0
+        return Recording(status, attempts.made, len(interrupted), loaded, len(unfinished) - len(interrupted))
 
 
 def _check(command: Sequence[str]) -> None:
@@ -90,15 +97,23 @@ def _run(command: Sequence[str], variables: dict[str, str]) -> int:
     return status if status >= 0 else 128 - status
 
 
-def _attempts(path: Path, start: Position, prefix: str) -> tuple[int, list[tuple[str, str, int]]]:
-    """How many attempts the command made, and the kind, key and number of each that has no outcome."""
-    made, unfinished = 0, dict[tuple[str, str, int], None]()
-    for event in read_events(path, start=start, end=verify(path, start=start).require().end):
-        if event.key and event.key.startswith(prefix):
-            kind, _, stage = event.type.partition(".")
-            attempt = (kind, event.key, event.data["attempt"])
-            if stage == "requested":
-                made, unfinished[attempt] = made + 1, None
-            else:
-                unfinished.pop(attempt, None)
-    return made, list(unfinished)
+class _Attempts:
+    """The attempts of one command, as far as the ledger has been read."""
+
+    def __init__(self, path: Path, start: Position, prefix: str) -> None:
+        self.made = 0
+        self._path, self._read_to, self._prefix = path, start, prefix
+        self._unfinished = dict[tuple[str, str, int], None]()
+
+    def unfinished(self) -> list[tuple[str, str, int]]:
+        """Read on, and give the kind, key and number of each attempt that has no outcome."""
+        start, self._read_to = self._read_to, verify(self._path, start=self._read_to).require().end
+        for event in read_events(self._path, start=start, end=self._read_to):
+            if event.key and event.key.startswith(self._prefix):
+                kind, _, stage = event.type.partition(".")
+                attempt = (kind, event.key, event.data["attempt"])
+                if stage == "requested":
+                    self.made, self._unfinished[attempt] = self.made + 1, None
+                else:
+                    self._unfinished.pop(attempt, None)
+        return list(self._unfinished)

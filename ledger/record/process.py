@@ -1,4 +1,4 @@
-"""Inside a recorded process: every SDK client that it makes, and every child that it starts, is recorded."""
+"""Inside a recorded process: every call to a model, and every child that it starts, is recorded."""
 
 import functools
 import os
@@ -13,13 +13,19 @@ from types import ModuleType
 from typing import Any
 
 from ..log.writer import Ledger
-from .attempts import Recorder
-from .clients import attach_to_sdk
+from .providers import is_for_a_provider
+from .recorder import Recorder
 
 LEDGER_VARIABLE = "STUDYLEDGER_RECORD"
 MARKER_VARIABLE = "STUDYLEDGER_RECORD_MARKER"
-"""A temporary file of `record`, which is empty until a Python has loaded the recorder."""
+"""A temporary file of `record`, which is empty until a Python has loaded the recorder.
+
+Each process also locks the byte at its own id, so that `record` can tell which of them are still alive.
+"""
 STARTUP = str(Path(__file__).with_name("startup"))
+
+_recorders: list[Recorder] = []
+"""One in a recorded process, and otherwise none."""
 
 
 def environment(base: Mapping[str, str], ledger: str, marker: str) -> dict[str, str]:
@@ -34,29 +40,59 @@ def key_prefix(marker: str) -> str:
     return f"call/{Path(marker).name[-8:]}/"
 
 
+def is_alive(marker: int, key: str) -> bool:
+    """Whether the process that made the call `key` holds its lock in the open marker file."""
+    try:
+        _lock(marker, int(key.split("/")[2]))
+    except OSError:
+        return True
+    return False
+
+
+def _lock(marker: int, process: int) -> None:
+    """Such a lock ends with its process, and a forked child does not inherit it."""
+    import fcntl
+
+    fcntl.lockf(marker, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, process)
+
+
+def recorders_of_this_process(request: Any) -> list[Recorder]:
+    return _recorders if _recorders and is_for_a_provider(request) else []
+
+
 def record_this_process(ledger: str) -> None:
-    marker = os.environ[MARKER_VARIABLE]
-    recorder = Recorder(Ledger(ledger), key_prefix(marker))
-    with suppress(OSError):
-        os.truncate(marker, 1)
+    marker, recorder = os.environ[MARKER_VARIABLE], Recorder(Ledger(ledger))
 
-    def record_every_client(module: ModuleType) -> None:
-        for base in (module.SyncAPIClient, module.AsyncAPIClient):
-            base.__init__ = _then(base.__init__, lambda client: attach_to_sdk(client, recorder))
+    def announce() -> None:
+        recorder.key_prefix = f"{key_prefix(marker)}{os.getpid()}/"
+        with suppress(OSError):  # `record` may have ended already, and removed the file.
+            os.truncate(marker, 1)
+            _lock(os.open(marker, os.O_WRONLY), os.getpid())
 
-    # The SDK takes a second to import, which a process that never uses it should not pay.
-    hook: Any = _AfterImport("anthropic._base_client", record_every_client)
-    sys.meta_path.insert(0, hook)
+    announce()
+    os.register_at_fork(after_in_child=announce)
+    _recorders.append(recorder)
+    # A process that never uses these libraries should not pay for importing them.
+    for name, then in (
+        ("httpx2", _record_every_client),
+        ("httpx", _record_every_client),  # The SDKs of earlier years use this one.
+        ("google.genai._api_client", _do_without_aiohttp),
+    ):
+        hook: Any = _AfterImport(name, then)
+        sys.meta_path.insert(0, hook)
     _record_children(ledger, marker)
 
 
-def _then(initialise: Callable[..., None], finish: Callable[[Any], None]) -> Callable[..., None]:
-    @functools.wraps(initialise)
-    def both(self: Any, *args: Any, **options: Any) -> None:
-        initialise(self, *args, **options)
-        finish(self)
+def _record_every_client(library: ModuleType) -> None:
+    from .sending import recording
 
-    return both
+    for kind in (library.Client, library.AsyncClient):
+        kind.send = recording(kind, kind.send, recorders_of_this_process)
+
+
+def _do_without_aiohttp(module: ModuleType) -> None:
+    """Wherever aiohttp happens to be installed, google-genai would send its async calls past the recorder."""
+    vars(module)["has_aiohttp"] = False
 
 
 def _record_children(ledger: str, marker: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import unquote_plus
 
-from ..models.received import REMOVED
+from ..models.received import LONG_KEY, REMOVED
 
 _SUSPECT_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|sig|session", re.IGNORECASE)
 _ORDINARY_WORD = re.compile(
@@ -13,10 +13,14 @@ _ORDINARY_WORD = re.compile(
     re.IGNORECASE,
 )
 _PLAIN_VALUE = re.compile(r".{0,15}|.* .*", re.DOTALL)
+_BASE_OF_A_PATH = re.compile(r".*(?=/v\d\w*/)")
+_VENDORS_KEY = re.compile(
+    r"(?:\b|(?<=\\[nrt]))(?:sk-(?=[\w-]{0,200}[A-Z])[\w-]{32,}|AIza[\w-]{35})", re.ASCII
+)
 
 _FIELD = rb'("(?:%b)"\s*:\s*")((?:[^"\\]|\\.)++)'
-# A prompt is data and stays as it is, but for the one credential that the Messages API takes in a body.
-_IN_A_MESSAGE = re.compile(_FIELD % b"authorization_token")
+# A prompt is data and stays as it is, but for the one credential that an API takes in a model call's body.
+_IN_A_MESSAGE = re.compile(_FIELD % b"authorization_token|[Aa]uthorization")
 _IN_ANY_BODY = re.compile(
     _FIELD % rb"(?:api|secret|private)[_-]?key|(?:access|refresh|auth|authorization|id|session)[_-]?token"
     rb'|(?:client[_-]?)?secret|password|assertion|token(?="\s*:\s*"[^"\s]{20})',
@@ -32,6 +36,18 @@ def _is_suspect(name: str) -> bool:
 def keys_in_headers(headers: Iterable[tuple[str, str]]) -> set[str]:
     """The last word of each header that may hold a credential, as of `Bearer <key>`."""
     return {word for name, value in headers if _is_suspect(name) for word in value.split()[-1:]}
+
+
+def keys_in_path(path: str) -> set[str]:
+    """The long words before the API's version, where a gateway's base URL may hold its key."""
+    base = _BASE_OF_A_PATH.match(path)
+    words = base[0].split("/") if base else []
+    return {word for word in words if len(word) >= LONG_KEY}
+
+
+def keys_by_shape(text: str) -> set[str]:
+    """What has the shape of a key of the three vendors."""
+    return set(_VENDORS_KEY.findall(text)) if "sk-" in text or "AIza" in text else set()
 
 
 def clean_query(query: str) -> tuple[str, set[str]]:

@@ -215,6 +215,48 @@ def test_a_stream_closed_in_the_middle_of_an_append_waits_its_turn(path, monkeyp
     assert stages(path) == [ASKED, ASKED, ("model.failed", 1), ANSWERED]
 
 
+def test_async_calls_share_syncs_and_none_is_made_in_the_event_loop(path, monkeypatch):
+    syncs, sync, loop_runs = [], disk.sync, threading.Event()
+
+    def sync_that_needs_a_running_loop(fd):
+        loop_runs.clear()
+        syncs.append(loop_runs.wait(10))
+        sync(fd)
+
+    async def together():
+        async with sdk(address, ledger, anthropic.AsyncAnthropic) as client:
+            calls = asyncio.gather(*[client.messages.create(**ASK) for _ in range(40)])
+            while not calls.done():
+                await asyncio.wait([calls], timeout=0.02)
+                loop_runs.set()
+            await calls
+
+    with provider() as (address, _), Ledger(path) as ledger:
+        monkeypatch.setattr(disk, "sync", sync_that_needs_a_running_loop)
+        asyncio.run(together())
+        monkeypatch.undo()
+    assert sorted(stages(path)) == [ASKED] * 40 + [ANSWERED] * 40
+    assert all(syncs) and 2 <= len(syncs) <= 40
+
+
+def test_a_call_that_is_cancelled_before_it_leaves_costs_nothing(path, monkeypatch):
+    syncing, release, sync = threading.Event(), threading.Event(), disk.sync
+
+    async def cancel():
+        async with record_httpx(httpx.AsyncClient(), ledger) as client:
+            call = asyncio.create_task(client.post(f"{address}/v1/messages", json=ASK))
+            await asyncio.to_thread(syncing.wait)
+            call.cancel()
+            release.set()
+            await asyncio.wait([call])
+
+    with provider() as (address, seen), Ledger(path) as ledger:
+        monkeypatch.setattr(disk, "sync", lambda fd: (syncing.set(), release.wait(), sync(fd)))
+        asyncio.run(cancel())
+    assert (seen, stages(path)) == ([], [ASKED, ("model.failed", 1)])
+    assert recorded(path)[-1]["data"]["cost_usd"] == 0
+
+
 def test_copies_of_a_client_are_recorded_and_nothing_twice(path, tmp_path):
     with provider() as (address, _), sdk(address, path) as client:
         record_anthropic(record_anthropic(client, path), tmp_path / "second.jsonl")
@@ -253,6 +295,25 @@ def test_no_key_of_a_model_call_reaches_the_ledger_and_the_prompt_stays_whole(pa
     assert b"hunter2" not in path.read_bytes()
     assert asked["data"]["request"]["metadata"]["password"] == "a word"
     assert failed["data"]["headers"] == {"content-type": "application/json", "request-id": "req_1"}
+
+
+def test_a_key_in_a_prompt_or_in_the_path_of_an_address_is_sent_but_not_logged(path, monkeypatch):
+    in_path, by_shape = "gw7Hq2Lx9Zp4Tn8Vb3Rc6Yd1", "sk-proj-" + "Dummy0" * 8
+    monkeypatch.setenv("OTHER_SERVICE_TOKEN", in_environment := "dummy/token-0123456789-abcdef")
+    prompt = f"Use {in_environment} or\n{by_shape}, with sk-learn-pipelines-for-people-in-a-great-hurry."
+    echo = Response(404, {"error": {"message": f"no route /{in_path}/v1/messages"}})
+    with provider(Response(200, {"input_tokens": 4}), echo) as (address, seen):
+        client, messages = sdk(f"{address}/{in_path}", path), [{"role": "user", "content": prompt}]
+        client.messages.count_tokens(model="m", messages=messages)
+        with pytest.raises(anthropic.NotFoundError):
+            client.messages.create(**ASK | {"messages": messages})
+    assert json.loads(seen[1].body)["messages"] == messages and in_path in seen[1].path
+    assert [key for key in (in_path, by_shape, in_environment) if key in path.read_text()] == []
+    counted, _, asked, _ = (event["data"] for event in recorded(path))
+    assert counted["path"] == "/[key removed]/v1/messages/count_tokens"
+    assert asked["request"]["messages"][0]["content"] == (
+        "Use [key removed] or\n[key removed], with sk-learn-pipelines-for-people-in-a-great-hurry."
+    )
 
 
 def test_no_key_of_an_httpx_call_reaches_the_ledger(path):

@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import venv
 
 import pytest
 from support import STUDYLEDGER, cli, events
-from support.record_server import ASK, KEY, busy, provider, recorded, stages
+from support.record_server import ASK, KEY, MESSAGE, busy, provider, recorded, stages
 
-from studyledger.ledger import Ledger
+from studyledger.ledger import Ledger, Response
 from studyledger.ledger.record.launch import record
 from studyledger.schemas.errors import InputError
 
@@ -72,6 +73,64 @@ def test_a_call_that_is_open_when_the_program_ends_has_an_outcome(path, end, sta
     assert stages(path) == [ASKED, (outcome, 1)]
 
 
+OUTLIVED = """
+import httpx2, signal, threading
+
+def call(name):
+    httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json={**ASK, "system": name}, timeout=60)
+
+if os.fork() == 0:
+    call("stays")
+else:
+    threading.Thread(target=call, args=["dies"]).start()
+    input()
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_child_that_outlives_the_command_logs_its_own_outcome_and_no_other(path):
+    both_arrived, release = threading.Barrier(3, timeout=60), threading.Event()
+
+    def slow(request):
+        both_arrived.wait()
+        release.wait(60)
+        return Response(200, MESSAGE)
+
+    command = [STUDYLEDGER, "record", path, "--", sys.executable, "-c", f"import os\nASK = {ASK!r}{OUTLIVED}"]
+    with provider(slow, slow) as (address, _):
+        env = {**os.environ, "ANTHROPIC_BASE_URL": address}
+        with subprocess.Popen(command, stdin=-1, stderr=-1, env=env, text=True) as process:
+            both_arrived.wait()
+            process.stdin.write("\n")
+            process.stdin.flush()
+            process.wait()
+            release.set()
+            said = process.stderr.read()  # The child holds the pipe open until it ends.
+    names = {event["key"]: event["data"]["request"]["system"] for event in recorded(path)[:2]}
+    outcomes = [(names[event["key"]], event["type"]) for event in recorded(path)[2:]]
+    assert outcomes == [("dies", "model.interrupted"), ("stays", "model.responded")]
+    assert "1 of them interrupted" in said and "with 1 attempt under way" in said
+
+
+def test_a_client_that_the_program_records_itself_is_logged_once(path):
+    script = f"""
+import httpx
+from studyledger.ledger import record_httpx
+client = record_httpx(httpx.Client(base_url=os.environ["ANTHROPIC_BASE_URL"]), {str(path)!r})
+client.post("/v1/messages", json=ASK)
+client.get("/other")
+"""
+    run(path, script)
+    assert stages(path) == [ASKED, ANSWERED, ("http.requested", 1), ("http.responded", 1)]
+
+
+def test_a_program_whose_calls_were_not_seen_is_told_what_could_be_the_reason(path):
+    script = "import urllib.request as u\nu.urlopen(os.environ['ANTHROPIC_BASE_URL'] + '/v1/messages', b'{}')"
+    done, seen = run(path, script)
+    assert len(seen) == 1 and stages(path) == []
+    assert "NOTHING WAS RECORDED" in done.stderr and "urllib" in done.stderr
+
+
 def test_the_program_keeps_its_input_path_and_sitecustomize_and_loads_no_sdk(path, tmp_path):
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib" / "sitecustomize.py").write_text("MINE = 'mine'")
@@ -105,7 +164,7 @@ def test_the_programs_own_options_are_not_pythons(path, tmp_path):
     script.write_text(f"#!{sys.executable}\n")
     script.chmod(0o755)
     for command in ([sys.executable, "-Wignore::ImportWarning", "-c", "", "-I"], [str(script), "-I"]):
-        assert record(path, command) == (0, 0, 0, True)
+        assert record(path, command) == (0, 0, 0, True, 0)
 
 
 def test_a_command_that_hides_the_recorder_is_reported(path):
