@@ -72,7 +72,9 @@ def test_one_stray_refusal_does_not_slow_the_rest_of_a_run():
             return self.seen != 5, 0, 10, 0
 
     seconds, refusals = simulate(Once(1, 1), 2000)
-    assert (refusals, seconds < 15) == (1, True)
+    unhindered, _ = simulate(Bucket(10**6, 1), 2000)
+    assert refusals == 1
+    assert 10 < seconds - unhindered < 12
 
 
 def test_a_stated_rate_is_kept():
