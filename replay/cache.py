@@ -23,8 +23,10 @@ from ..schemas.errors import InputError
 from .names import literal
 from .views import packaged_sql
 
-# Choosing a compression for long text takes twice as long as all the rest of a replay.
-_LOADING: dict[str, Any] = {"force_compression": "uncompressed"}
+_LOADING: dict[str, Any] = {
+    "force_compression": "uncompressed",  # Choosing one for long text would triple the time of a replay.
+    "max_vacuum_tasks": 0,  # Merging the batches would take 2,048 rows into memory at once.
+}
 _PROCESS = uuid.uuid4()
 
 
@@ -130,19 +132,11 @@ def _journal(file: Path) -> Path:
 
 
 @contextmanager
-def _transaction(file: Path) -> Generator[duckdb.DuckDBPyConnection]:
-    with connect(file, write=True) as db:
-        db.begin()
-        yield db
-        db.commit()
-        db.checkpoint()
-
-
-@contextmanager
 def writing(file: Path) -> Generator[duckdb.DuckDBPyConnection]:
-    """One transaction on a sealed file. One that is killed leaves the seal broken."""
-    with _transaction(file) as db:
+    """Change a sealed file. If that fails or is killed half way, the seal stays broken."""
+    with connect(file, write=True) as db:
         yield db
+        db.checkpoint()
     _put_seal(file)
 
 
@@ -157,8 +151,9 @@ def rebuilding(file: Path) -> Generator[duckdb.DuckDBPyConnection]:
     with disk.exclusive(lock):
         try:
             _remove(partial)
-            with _transaction(partial) as db:
+            with connect(partial, write=True) as db:
                 yield db.execute(packaged_sql("stored.sql"))
+                db.checkpoint()
             _journal(file).unlink(missing_ok=True)
             partial.replace(file)
             _put_seal(file)

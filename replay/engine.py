@@ -14,7 +14,7 @@ from ..schemas.errors import InputError
 from . import cache, views
 from .checksums import checksums
 from .load import load
-from .state import State, read_state, write_state
+from .state import Loaded, read_state, write_state
 
 
 @dataclass(frozen=True)
@@ -117,16 +117,16 @@ class _Job:
         _expect(db, state, file)
         return Tables(db, state.seq, state.hash, state.simulated, added=end.seq - start.seq, file=file)
 
-    def _verified(self, cached: State | None) -> tuple[State, Position]:
+    def _verified(self, cached: Loaded | None) -> tuple[Loaded, Position]:
         """Where to go on from, which is `cached` only if the ledger still begins so, and where to stop."""
-        start = cached if cached and self._begins_with(cached) else State()
+        start = cached if cached and self._begins_with(cached) else Loaded()
         checked = verify(self.ledger, start=start.position, until=self.until)
         checked.require()
         if self.until and checked.events < self.until:
             raise InputError(f"{self.ledger} has no event {self.until}: its last is {checked.events}.")
         return start, checked.end
 
-    def _begins_with(self, cached: State) -> bool:
+    def _begins_with(self, cached: Loaded) -> bool:
         with open_ledger(self.ledger) as file:
             file.seek(cached.bytes - 1)
             edge = file.read(2)
@@ -136,8 +136,9 @@ class _Job:
             return False
         return checksums(self.ledger, cached.bytes) == cached.checksums
 
-    def _update(self, db: duckdb.DuckDBPyConnection, start: State, end: Position) -> State:
+    def _update(self, db: duckdb.DuckDBPyConnection, start: Loaded, end: Position) -> Loaded:
         state = load(db, self.ledger, start, end)
+        db.begin()
         wanted_views = views.fingerprint(db, self.own)
         if state.views != wanted_views:
             if state.views:
@@ -145,10 +146,11 @@ class _Job:
             views.define(db, self.own)
         state = replace(state, views=wanted_views)
         write_state(db, state)
+        db.commit()
         return state
 
 
-def _expect(db: duckdb.DuckDBPyConnection, state: State, file: Path) -> None:
+def _expect(db: duckdb.DuckDBPyConnection, state: Loaded, file: Path) -> None:
     """Another process may have got in between, or this one may still hold a file that has been replaced."""
     if read_state(db) != state:
         db.close()

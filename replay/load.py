@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 import duckdb
 
@@ -12,27 +13,30 @@ from ..ledger.log.format import LINE_LIMIT, BrokenLedger, Position
 from ..ledger.log.reader import open_ledger, read_events, seek_line
 from ..ledger.steps.state import MARKS_THE_LEDGER
 from .checksums import checksums, pieces
-from .state import State
+from .state import Loaded
 
-BATCH_BYTES = 256 << 20
-MEMORY_BYTES = 900 << 20
+BATCH_BYTES = 128 << 20
+"""Each batch is committed by itself, since a commit holds 2,048 rows in memory at once, however long."""
+MEMORY_BYTES = 500 << 20
+_LONG_LINE_BYTES = 16 << 10
 
-_MARK = b'"simulated":true'
-_LINES = """read_ndjson(
+_INSERT = """
+INSERT INTO events SELECT seq, TRY_CAST(time AS TIMESTAMP), type, key, data, hash
+FROM read_ndjson(
     $file, maximum_object_size = $longest, hive_partitioning = false,
     columns = {seq: 'BIGINT', time: 'VARCHAR', type: 'VARCHAR', key: 'VARCHAR', data: 'JSON', hash: 'VARCHAR'}
-)"""
-_INSERT = f"""
-INSERT INTO events SELECT seq, TRY_CAST(time AS TIMESTAMP), type, key, data, hash FROM {_LINES}
-WHERE type IS NOT NULL AND starts_with(data, '{{')
+)
+WHERE type IS NOT NULL AND starts_with(data, '{')
 """
 _SIMULATED = f"""
-SELECT seq FROM {_LINES} WHERE type IN {MARKS_THE_LEDGER} AND (data -> 'simulated')::VARCHAR = 'true' LIMIT 1
+SELECT seq FROM events WHERE seq > $before AND type IN {MARKS_THE_LEDGER} AND CASE
+    WHEN contains(data, 'mulated":true') THEN (data -> 'simulated')::VARCHAR = 'true'
+END LIMIT 1
 """
-_LOADED = "SELECT count(*), any_value(hash) FILTER (seq = $last) FROM events WHERE seq > $before"
+_COUNTED = "SELECT count(*), any_value(hash) FILTER (seq = $last) FROM events WHERE seq > $before"
 
 
-def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: State, end: Position) -> State:
+def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: Loaded, end: Position) -> Loaded:
     """Add the events between `state` and `end`, and return the state that describes the result."""
     if end.seq == state.seq:
         return state
@@ -40,22 +44,28 @@ def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: State, end: Positio
     if db.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (True,):
         db.execute("SET enable_progress_bar = false")
     sums, simulated = checksums(ledger, end.offset, known=state.checksums), state.simulated
+    [(usual_limit,)] = db.execute("SELECT current_setting('memory_limit')").fetchall()
+    before = state.seq
     # DuckDB reads whole files and takes a path as a pattern. A copy shows it the verified bytes alone.
-    with TemporaryDirectory(prefix="studyledger-") as folder:
-        batch = Path(folder, "batch.jsonl")
+    with TemporaryDirectory(prefix="studyledger-") as folder, open(Path(folder, "batch"), "wb") as batch:
         for start, stop in _batches(ledger, state.bytes, end.offset):
-            longest, marked = _copy(ledger, start, stop, batch)
+            longest = _copy(ledger, start, stop, batch)
             # DuckDB needs room for several copies of a line. Whatever else does not fit, it moves to disk.
             db.execute("SET memory_limit = ?", [f"{MEMORY_BYTES + 16 * longest} bytes"])
-            lines = {"file": glob.escape(str(batch)), "longest": longest}
             try:
-                db.execute(_INSERT, lines)
+                [(added,)] = db.execute(
+                    _INSERT, {"file": glob.escape(batch.name), "longest": longest}
+                ).fetchall()
             except duckdb.InvalidInputException as error:
                 raise _unreadable(ledger, state.position, end) from error
-            if marked and not simulated:
-                simulated = bool(db.execute(_SIMULATED, lines).fetchall())
-    loaded = db.execute(_LOADED, {"before": state.seq, "last": end.seq}).fetchone()
-    db.execute("RESET memory_limit")  # A commit or a query holds 2,048 rows at once, however long.
+            simulated = simulated or bool(db.execute(_SIMULATED, {"before": before}).fetchall())
+            before += added
+    loaded = db.execute(_COUNTED, {"before": state.seq, "last": end.seq}).fetchone()
+    db.execute("SET memory_limit = ?", [usual_limit])  # A query holds 2,048 rows at once too.
+    if state.seq and end.offset < end.seq * _LONG_LINE_BYTES:
+        db.execute(
+            "RESET max_vacuum_tasks"
+        )  # Unless they are merged, each catching up takes a block of its own.
     if loaded != (end.seq - state.seq, end.hash):
         raise _unreadable(ledger, state.position, end)
     return replace(state, bytes=end.offset, seq=end.seq, hash=end.hash, checksums=sums, simulated=simulated)
@@ -71,19 +81,16 @@ def _batches(ledger: Path, start: int, end: int) -> Iterator[tuple[int, int]]:
             start = stop
 
 
-def _copy(ledger: Path, start: int, stop: int, target: Path) -> tuple[int, bool]:
-    """Copy a range of bytes. Returns a length that no line exceeds, and whether any may be simulated."""
-    longest = unbroken = 0
-    marked, before = False, b""
-    with target.open("wb") as file:
-        for piece in pieces(ledger, start, stop):
-            unbroken += file.write(piece)
-            longest = max(longest, unbroken)
-            if b"\n" in piece:
-                unbroken = len(piece)
-            marked = marked or _MARK in piece or _MARK in before + piece[: len(_MARK)]
-            before = piece[-len(_MARK) :]
-    return longest, marked
+def _copy(ledger: Path, start: int, stop: int, batch: BinaryIO) -> int:
+    """Put a range of bytes in `batch`, and return a length that no line exceeds."""
+    longest = unbroken = batch.seek(0)  # Writing over the last batch is quicker than taking new pages.
+    for piece in pieces(ledger, start, stop):
+        unbroken += batch.write(piece)
+        longest = max(longest, unbroken)
+        if b"\n" in piece:
+            unbroken = len(piece)
+    batch.truncate()
+    return longest
 
 
 def _unreadable(ledger: Path, start: Position, end: Position) -> BrokenLedger:

@@ -11,7 +11,7 @@ LOADER = f"studyledger {version('studyledger')}, DuckDB {duckdb.__version__}"
 
 
 @dataclass(frozen=True)
-class State:
+class Loaded:
     """The columns are described in stored.sql. The defaults are those of a database with no events."""
 
     bytes: int = START.offset
@@ -27,15 +27,15 @@ class State:
         return Position(self.bytes, self.seq, self.hash)
 
 
-def read_state(db: duckdb.DuckDBPyConnection) -> State | None:
+def read_state(db: duckdb.DuckDBPyConnection) -> Loaded | None:
     """None unless this version of the software wrote it."""
     try:
         rows = db.execute("FROM replay_state WHERE loader = ?", [LOADER]).fetchall()
-        return State(*rows[0]) if len(rows) == 1 else None
+        return Loaded(*rows[0]) if len(rows) == 1 else None
     except (duckdb.Error, TypeError):
         return None
 
 
-def write_state(db: duckdb.DuckDBPyConnection, state: State) -> None:
+def write_state(db: duckdb.DuckDBPyConnection, state: Loaded) -> None:
     db.execute("DELETE FROM replay_state")
     db.execute("INSERT INTO replay_state VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(state))

@@ -10,12 +10,15 @@ from contextlib import ExitStack
 from ...schemas.errors import InputError
 from .format import MAX_EVENT_BYTES, TOO_LONG, encode
 from .reader import StrPath
-from .values import read_exact
+from .values import compacted, read_exact
 from .writer import Ledger, Receipt
 
 PAUSE_SECONDS = 0.1
 BATCH_BYTES = 2**26
 
+_SHORT_LINE_BYTES = (
+    MAX_EVENT_BYTES // 16
+)  # however its numbers are spelled out, its event is within the limit
 _TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 
 
@@ -45,14 +48,11 @@ def _batches(type: str, key: str | None, fd: int) -> Iterator[tuple[list[bytes],
     """Encoded events, and the line on which the last of them starts."""
     bodies: list[bytes] = []
     size = number = 0
-    for found in _objects(_lines(fd)):
+    for found in _events(type, key, _lines(fd)):
         if found:
-            number, raw = found
-            try:
-                bodies.append(encode(type, read_exact(raw), key))
-            except (ValueError, InputError) as error:
-                raise ValueError(f"line {number}: {_cause(raw, error)}") from None
-            size += len(raw)
+            number, body = found
+            bodies.append(body)
+            size += len(body)
         if bodies and (found is None or size >= BATCH_BYTES):
             yield bodies, number
             bodies, size = [], 0
@@ -60,22 +60,18 @@ def _batches(type: str, key: str | None, fd: int) -> Iterator[tuple[list[bytes],
         yield bodies, number
 
 
-def _cause(raw: bytes, error: Exception) -> str:
-    if raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        return "the input is UTF-16; convert it to UTF-8"
-    if raw.lstrip().startswith(b"["):
-        return "expected one object after another, not a list; `jq -c '.[]'` unpacks a list"
-    return str(error)
-
-
-def _objects(lines: Iterator[bytes | None]) -> Iterator[tuple[int, bytes] | None]:
-    """The first line's number and the bytes of each value, which may span lines. None marks a pause."""
+def _events(type: str, key: str | None, lines: Iterator[bytes | None]) -> Iterator[tuple[int, bytes] | None]:
+    """The first line's number and the event of each object, which may span lines. None marks a pause."""
+    before_data = encode(type, {}, key).removesuffix(b"{}")
     raw, number, first, depth = bytearray(), 0, 0, 0
     for line in lines:
         if line is None:
             yield None
             continue
         number += 1
+        if not raw and line[:1] == b"{" and len(line) < _SHORT_LINE_BYTES and (data := compacted(line)):
+            yield number, before_data + data
+            continue
         line = line.removeprefix(BOM_UTF8)
         if not raw and not line.strip():
             continue
@@ -86,10 +82,25 @@ def _objects(lines: Iterator[bytes | None]) -> Iterator[tuple[int, bytes] | None
         if len(raw) > MAX_EVENT_BYTES:
             raise ValueError(f"line {first}: {TOO_LONG}")
         if depth <= 0:
-            yield first, bytes(raw[:-1])
+            yield first, _encoded(type, key, bytes(raw[:-1]), first)
             raw, depth = bytearray(), 0
     if raw:
-        yield first, bytes(raw)
+        yield first, _encoded(type, key, bytes(raw), first)
+
+
+def _encoded(type: str, key: str | None, raw: bytes, number: int) -> bytes:
+    try:
+        return encode(type, read_exact(raw), key)
+    except (ValueError, InputError) as error:
+        raise ValueError(f"line {number}: {_cause(raw, error)}") from None
+
+
+def _cause(raw: bytes, error: Exception) -> str:
+    if raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return "the input is UTF-16; convert it to UTF-8"
+    if raw.lstrip().startswith(b"["):
+        return "expected one object after another, not a list; `jq -c '.[]'` unpacks a list"
+    return str(error)
 
 
 def _lines(fd: int) -> Iterator[bytes | None]:
@@ -98,8 +109,9 @@ def _lines(fd: int) -> Iterator[bytes | None]:
     while block := os.read(fd, 2**20):
         pending += block
         if b"\n" in block:
-            *lines, pending = pending.split(b"\n")
-            yield from map(bytes, lines)
+            *lines, rest = bytes(pending).split(b"\n")
+            pending = bytearray(rest)
+            yield from lines
         if len(pending) > MAX_EVENT_BYTES:
             break
         if not select.select([fd], [], [], PAUSE_SECONDS)[0]:

@@ -17,6 +17,7 @@ MAX_DEPTH = 100
 """Levels of objects and lists in an event's `data`, which is itself the first."""
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_NO_PUNCTUATION = bytes(range(256)).translate(None, b'"{[,+')
 _SCALARS: frozenset[object] = frozenset({str, int, bool, type(None)})
 
 
@@ -57,6 +58,23 @@ def read_exact(raw: bytes) -> Any:
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
     return orjson.loads(raw)
+
+
+def compacted(raw: bytes) -> bytes | None:
+    """write_exact(read_exact(raw)) for the JSON of an event's data, but quicker. None if in doubt.
+
+    orjson changes two things silently. It drops a repeated key, and with it two quotation marks. It rounds a
+    huge integer, which then gains the plus sign of an exponent. Either shows in the punctuation.
+    """
+    try:
+        compact = orjson.dumps(orjson.loads(raw))
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return None
+    marks = compact.translate(None, _NO_PUNCTUATION)
+    if compact != raw and (marks != raw.translate(None, _NO_PUNCTUATION) or rb"\u0022" in raw):
+        return None
+    shallow = len(marks) <= MAX_DEPTH or marks.count(b"{") + marks.count(b"[") <= MAX_DEPTH
+    return compact if shallow else None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def line(name, row, bench):
         target = f"≤ {row.at_most:g}× as much" if theirs else f"≤ {figure(row.at_most, row.unit)}"
         met = row.ours <= row.at_most * (row.theirs or 1)
     verdict = "" if met is None or bench.quick else "met" if met else "MISSED"
-    cells = figure(row.ours, row.unit), row.beside, theirs, bench.rounds_run, ratio, target, verdict
+    cells = figure(row.ours, row.unit), row.beside, theirs, len(bench.last_rounds), ratio, target, verdict
     return LAYOUT.format(name, row.work, *cells).rstrip()
 
 
@@ -92,6 +92,7 @@ def main():
     print(hardware() + (". QUICK: these figures say nothing of the targets." if given.quick else ""))
     print(LAYOUT.format("Row", "Work", "Ours", "Beside", "Theirs", "Runs", "Ratio", "Target", "").rstrip())
     with TemporaryDirectory() as temporary:
+        os.environ["STUDYLEDGER_HOME"] = str(Path(temporary, "home"))
         scratch = (given.scratch or Path(temporary)).absolute()
         scratch.mkdir(parents=True, exist_ok=True)
         for name in names:

@@ -51,19 +51,27 @@ def _on_both_studies(bench, name, function, *options):
 
 
 def append(bench):
-    """As many events as the study has, piped in or given to `append_many`."""
+    """The whole command, with objects piped in, beside `append_many` in a process that has its imports."""
+    rows = [data for _, data, _ in workload.events(800 if bench.quick else 800_000)]
+    (source := bench.fresh()).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    last, pipe = len(rows) + 1, 'cat "$0" | "$1" append "$2" note.added'
 
-    def case(scale):
-        rows = [data for _, data, _ in workload.events((800 if bench.quick else 8000) * scale)]
-        text, last = "".join(f"{json.dumps(row)}\n" for row in rows), len(rows) + 1
+    def command():
+        seconds = bench.run(
+            "sh", "-c", pipe, source, STUDYLEDGER, path := bench.fresh(), says=str(last)
+        ).seconds
+        path.unlink()
+        return seconds
 
-        def function():
-            with ledger.Ledger(bench.fresh()) as writer:
-                return writer.append_many(("note.added", row) for row in rows).seq == last
+    def function():
+        with ledger.Ledger(path := bench.fresh()) as writer:
+            seconds, receipt = timed(writer.append_many, (("note.added", row) for row in rows))
+        expect("the last event", receipt.seq, last)
+        path.unlink()
+        return seconds
 
-        return lambda: bench.cli("append", bench.fresh(), "note.added", stdin=text, says=str(last)), function
-
-    return _compare(bench, "append", case)
+    ours, inside = bench.in_turn(command, function)
+    yield Row(f"append, command, {len(rows):,} events", ours, "append_many", inside, at_most=1.5)
 
 
 def status(bench):

@@ -54,6 +54,18 @@ def ledger(bench, n):
     return cached(bench, f"events-{n}", build) / "ledger.jsonl"
 
 
+def long_prompts(bench, n):
+    """n calls, each with a prompt of 500 kB that no other has."""
+
+    def build(folder):
+        with Ledger(folder / "ledger.jsonl") as writer:
+            for i in range(n):
+                data = {"attempt": 1, "request": workload.request(workload.long_prompt(i))}
+                writer.append("model.requested", data, f"call/{i}")
+
+    return cached(bench, f"long-prompts-{n}", build) / "ledger.jsonl"
+
+
 def auditchain_log(bench, n):
     folder = cached(
         bench, f"auditchain-{n}", lambda new: bench.side("auditchain_write", new / "log.jsonl", n)

@@ -42,6 +42,20 @@ def replay_growth(bench):
     return _linear(bench, "replay", measure, megabytes=2000)
 
 
+def long_prompts(bench):
+    n = 20 if bench.quick else 2000
+    path = fixtures.long_prompts(bench, n)
+
+    def measure():
+        side = bench.side("ledger_replay", path, file := bench.fresh(".duckdb"), gives=n, memory=True)
+        file.unlink()
+        return side
+
+    [(seconds, _, peak)] = bench.in_turn(measure)
+    yield Row(f"replay, {n:,} different prompts of 500 kB", seconds)
+    yield Row("  peak memory", peak, at_most=1000, unit="MB")
+
+
 def _constant(bench, work, measure):
     """Each figure is the mean of 50 calls, because one takes under a millisecond."""
     paths = {n: fixtures.ledger(bench, n) for n in bench.sizes}
@@ -111,10 +125,13 @@ def resume(bench):
         return served(address, workload.CALLS_PER_QUESTION)["first_call"] - process.start, process.megabytes
 
     with model_server() as address:
-        verify, (seconds, peak) = bench.in_turn(lambda: bench.cli("verify", path).seconds, first_call)
+        verify, summed_up, (seconds, peak) = bench.in_turn(
+            lambda: bench.cli("verify", path).seconds, lambda: bench.cli("status", path).seconds, first_call
+        )
     events = last_event(path).seq
-    yield Row(f"Resume to the first call, {events:,} events", seconds, "verify", verify, at_most=4)
+    yield Row(f"status, {events:,} events", summed_up, "verify", verify, at_most=3)
+    yield Row(f"Resume to the first call, {events:,} events", seconds, "verify", verify, at_most=3)
     yield Row("  peak memory", peak, "the ledger's size", path.stat().st_size / 1e6, unit="MB")
 
 
-ROWS = [verify_growth, replay_growth, open_growth, tail_growth, catch_up, resume]
+ROWS = [verify_growth, replay_growth, long_prompts, open_growth, tail_growth, catch_up, resume]

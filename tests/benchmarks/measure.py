@@ -50,7 +50,8 @@ class Bench:
     quick: bool
     rounds: int | None
     sizes: list[int]
-    rounds_run: int = 1
+    last_rounds: tuple = ((),)
+    """The figures behind the latest medians."""
 
     def __post_init__(self):
         self._numbers = count()
@@ -65,7 +66,7 @@ class Bench:
             rounds.append([side() for side in sides])
             if not self.rounds and time.monotonic() - start > PATIENCE_SECONDS:
                 break
-        self.rounds_run = len(rounds)
+        self.last_rounds = tuple(rounds)
         return [
             tuple(map(median, zip(*runs, strict=True))) if isinstance(runs[0], tuple) else median(runs)
             for runs in zip(*rounds, strict=True)

@@ -37,6 +37,8 @@ def batches(bench):
     n = 5000 if bench.quick else 100_000
     ours, peer = _appends(bench, "eventsourcing_append", n, "batches")
     yield Row(f"Batches of 1,000, {n:,} events", ours, "eventsourcing", peer, faster=2)
+    ours, peer = max(bench.last_rounds, key=lambda pair: pair[0] / pair[1])
+    yield Row("  the worst round", ours, "eventsourcing", peer, faster=2)
 
 
 def verify(bench):
@@ -67,7 +69,7 @@ def replay(bench):
         ours, peer = bench.in_turn(
             lambda f=to_file: load("ledger_replay", f), lambda f=to_file: load("duckdb_load", f)
         )
-        yield Row(f"Verified replay {where}, {n:,} events", ours, "read_json_auto", peer, faster=1)
+        yield Row(f"Verified replay {where}, {n:,} events", ours, "read_json_auto", peer, faster=2)
 
 
 def _study_sides(bench, address, questions):

@@ -43,6 +43,10 @@ def events(n):
             )
 
 
+def long_prompt(number):
+    return random.Random(number).randbytes(222_222).hex(" ", 4)
+
+
 def batches(items, size):
     items = iter(items)
     while batch := list(islice(items, size)):

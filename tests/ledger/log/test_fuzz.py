@@ -12,7 +12,7 @@ from studyledger.ledger import Ledger, verify
 from studyledger.ledger.cli.describe import describe
 from studyledger.ledger.log.reader import last_event, read_events
 from studyledger.ledger.log.tail import tail
-from studyledger.ledger.log.values import read_exact
+from studyledger.ledger.log.values import compacted, read_exact, write_exact
 from studyledger.schemas import StudyLedgerError
 
 PIECES = [
@@ -91,3 +91,25 @@ def test_mutated_ledgers_are_judged_rightly_and_break_nothing(tmp_path, monkeypa
         check(path, mutate(sound, random.Random(seed)))
         for saved in tmp_path.glob("*.torn-*"):
             saved.unlink()
+
+
+def test_the_quick_reader_of_appended_objects_agrees_with_the_careful_one():
+    keys = ['"a"', '"b"', r'"\u0061"', r'"\u0022\u002c\u0022"', r'"\""', '"+"', r'"\u002b"']
+    atoms = [*keys, "1e+2", "1e+19", "1.50", "-0", "NaN", "1e999", r'"\ud800"', "[" * 99 + "]" * 99]
+    atoms += map(str, (2**64, 2**64 - 1, -(2**63), -(2**63) - 1, 10**30))
+    draw, taken = random.Random(0), 0
+
+    def value(depth):
+        if depth and draw.random() < 0.7:
+            return draw.choice(atoms)
+        items = [value(depth + 1) for _ in range(draw.randrange(4))]
+        if depth and draw.random() < 0.5:
+            return f"[{', '.join(items)}]"
+        return "{" + ", ".join(f"{draw.choice(keys)}: {item}" for item in items) + "}"
+
+    hidden = rb'{"a": 1, "a": "\u002c\u0022\u0022"}', b'{"a": [1e+2, 18446744073709551616]}'
+    for raw in [*hidden, *(value(0).encode() for _ in range(5000))]:
+        if compact := compacted(raw):
+            assert compact == write_exact(read_exact(raw)), raw
+            taken += 1
+    assert 1000 < taken < 4000
