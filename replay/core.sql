@@ -144,7 +144,7 @@ END;
 CREATE MACRO conversations_so_far() AS TABLE
 WITH RECURSIVE continued AS (
     SELECT seq, as_text(data -> '_unit') AS unit, as_text(data -> '$.continues.key') AS earlier
-    FROM events WHERE type = 'model.requested' AND contains(data, '"continues"') AND earlier IS NOT NULL
+    FROM events WHERE type = 'model.requested' AND contains(data, 'continues"') AND earlier IS NOT NULL
 ), links AS MATERIALIZED (
     SELECT continued.seq, min(events.seq) AS earlier_seq
     FROM continued JOIN events ON type = 'model.requested' AND key = earlier AND events.seq < continued.seq
@@ -161,11 +161,21 @@ FROM parts JOIN events ON events.seq = part_seq GROUP BY parts.seq;
 
 CREATE VIEW model_calls AS
 WITH requests AS (
-    SELECT seq, time, as_text(data -> '_unit') AS unit, key, as_integer(data -> 'attempt') AS attempt, data
-    FROM events WHERE type = 'model.requested'
+    SELECT
+        seq, time, key, data,
+        as_text(step[1]) AS unit,
+        as_integer(step[2]) AS attempt,
+        coalesce(as_text(data -> 'model'), as_text(data -> '$.request.model')) AS requested_model,
+        as_text(data -> 'api_version') AS api_version,
+        coalesce(as_text(data -> 'api'), 'anthropic') AS api,
+        as_integer(data -> 'reused') AS reused_seq
+    FROM (SELECT *, json_extract(data, ['_unit', 'attempt']) AS step FROM events WHERE type = 'model.requested')
 ), outcomes AS NOT MATERIALIZED (
-    SELECT seq, type, as_text(data -> '_unit') AS unit, key, as_integer(data -> 'attempt') AS attempt, data
-    FROM events WHERE type IN ('model.responded', 'model.blocked', 'model.failed', 'model.interrupted')
+    SELECT seq, type, key, data, as_text(step[1]) AS unit, as_integer(step[2]) AS attempt
+    FROM (
+        SELECT *, json_extract(data, ['_unit', 'attempt']) AS step FROM events
+        WHERE type IN ('model.responded', 'model.blocked', 'model.failed', 'model.interrupted')
+    )
 ), firsts AS (
     -- An attempt that was given up for dead can still get a reply, in a recorded program's stray child.
     SELECT coalesce(min(seq) FILTER (type <> 'model.interrupted'), min(seq)) AS seq
@@ -218,8 +228,8 @@ SELECT
     attempt,
     time,
     coalesce(outcome, 'pending') AS outcome,
-    coalesce(as_text(data -> 'model'), as_text(data -> '$.request.model')) AS requested_model,
-    as_text(data -> 'api_version') AS api_version,
+    requested_model,
+    api_version,
     CASE
         WHEN turns IS NULL THEN request_with_texts(data, text_keys, texts)
         WHEN as_text(turns[1] -> '$.continues.key') IS NULL THEN conversation_joined(
@@ -229,11 +239,11 @@ SELECT
     END AS request,
     cause, error, status, model, stop_reason, input_tokens, output_tokens, cache_write_tokens, cache_read_tokens,
     cost_usd, latency_ms, request_id, simulated, reply, response, outcome_seq, seq,
-    coalesce(as_text(data -> 'api'), 'anthropic') AS api,
+    api,
     unit,
     coalesce(truncated, false) AS truncated,
-    as_integer(data -> 'reused') IS NOT NULL AS reused,
-    as_integer(data -> 'reused') AS reused_seq,
+    reused_seq IS NOT NULL AS reused,
+    reused_seq,
     reasoning_tokens,
     fits_schema,
     coalesce(batch, false) AS batch
