@@ -144,12 +144,13 @@ END;
 CREATE MACRO conversations_so_far() AS TABLE
 WITH RECURSIVE continued AS (
     SELECT seq, as_text(data -> '_unit') AS unit, as_text(data -> '$.continues.key') AS earlier
-    FROM events WHERE type = 'model.requested' AND contains(data, 'continues"') AND earlier IS NOT NULL
+    FROM events WHERE type = 'model.requested' AND earlier IS NOT NULL
 ), links AS MATERIALIZED (
-    SELECT continued.seq, min(events.seq) AS earlier_seq
-    FROM continued JOIN events ON type = 'model.requested' AND key = earlier AND events.seq < continued.seq
-        AND as_text(data -> '_unit') IS NOT DISTINCT FROM unit
-    GROUP BY continued.seq
+    SELECT continued.seq, first.seq AS earlier_seq
+    FROM continued JOIN (
+        SELECT as_text(data -> '_unit') AS unit, key, min(seq) AS seq FROM events
+        WHERE type = 'model.requested' AND key IN (SELECT earlier FROM continued) GROUP BY ALL
+    ) AS first ON key = earlier AND first.unit IS NOT DISTINCT FROM continued.unit AND first.seq < continued.seq
 ), parts AS (
     SELECT seq, seq AS part_seq FROM continued
     UNION ALL

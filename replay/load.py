@@ -2,10 +2,10 @@
 
 import glob
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
 
 import duckdb
 
@@ -17,8 +17,9 @@ from .state import Loaded
 
 BATCH_BYTES = 128 << 20
 """Each batch is committed by itself, since a commit holds 2,048 rows in memory at once, however long."""
-MEMORY_BYTES = 500 << 20
-_LONG_LINE_BYTES = 16 << 10
+MEMORY_BYTES = 900 << 20
+_LONG_LINE_BYTES, _LONG_MEAN_BYTES = 64 << 10, 3 << 10
+_SAMPLE_EVERY_BYTES = 1 << 20
 
 _INSERT = """
 INSERT INTO events SELECT seq, TRY_CAST(time AS TIMESTAMP), type, key, data, hash
@@ -26,12 +27,11 @@ FROM read_ndjson(
     $file, maximum_object_size = $longest, hive_partitioning = false,
     columns = {seq: 'BIGINT', time: 'VARCHAR', type: 'VARCHAR', key: 'VARCHAR', data: 'JSON', hash: 'VARCHAR'}
 )
-WHERE type IS NOT NULL AND starts_with(data, '{')
+WHERE seq <= $last AND type IS NOT NULL AND starts_with(data, '{')
 """
 _SIMULATED = f"""
-SELECT seq FROM events WHERE seq > $before AND type IN {MARKS_THE_LEDGER} AND CASE
-    WHEN contains(data, 'mulated":true') THEN (data -> 'simulated')::VARCHAR = 'true'
-END LIMIT 1
+SELECT seq FROM events
+WHERE seq > $before AND type IN {MARKS_THE_LEDGER} AND (data -> 'simulated')::VARCHAR = 'true' LIMIT 1
 """
 _COUNTED = "SELECT count(*), any_value(hash) FILTER (seq = $last) FROM events WHERE seq > $before"
 
@@ -43,32 +43,71 @@ def load(db: duckdb.DuckDBPyConnection, ledger: Path, state: Loaded, end: Positi
     # A notebook would show a bar for each batch. One without ipywidgets has none, and refuses the setting.
     if db.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (True,):
         db.execute("SET enable_progress_bar = false")
-    sums, simulated = checksums(ledger, end.offset, known=state.checksums), state.simulated
-    [(usual_limit,)] = db.execute("SELECT current_setting('memory_limit')").fetchall()
-    before = state.seq
-    # DuckDB reads whole files and takes a path as a pattern. A copy shows it the verified bytes alone.
-    with TemporaryDirectory(prefix="studyledger-") as folder, open(Path(folder, "batch"), "wb") as batch:
-        for start, stop in _batches(ledger, state.bytes, end.offset):
-            longest = _copy(ledger, start, stop, batch)
-            # DuckDB needs room for several copies of a line. Whatever else does not fit, it moves to disk.
-            db.execute("SET memory_limit = ?", [f"{MEMORY_BYTES + 16 * longest} bytes"])
-            try:
-                [(added,)] = db.execute(
-                    _INSERT, {"file": glob.escape(batch.name), "longest": longest}
-                ).fetchall()
-            except duckdb.InvalidInputException as error:
-                raise _unreadable(ledger, state.position, end) from error
-            simulated = simulated or bool(db.execute(_SIMULATED, {"before": before}).fetchall())
-            before += added
-    loaded = db.execute(_COUNTED, {"before": state.seq, "last": end.seq}).fetchone()
-    db.execute("SET memory_limit = ?", [usual_limit])  # A query holds 2,048 rows at once too.
-    if state.seq and end.offset < end.seq * _LONG_LINE_BYTES:
-        db.execute(
-            "RESET max_vacuum_tasks"
-        )  # Unless they are merged, each catching up takes a block of its own.
-    if loaded != (end.seq - state.seq, end.hash):
+    sums, sampled = checksums(ledger, end.offset, known=state.checksums), _longest_sampled(ledger, state, end)
+    longest = sampled + _SAMPLE_EVERY_BYTES
+    short = sampled < _LONG_LINE_BYTES and end.offset < end.seq * _LONG_MEAN_BYTES
+    [(usual,)] = db.execute("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
+    # DuckDB needs room for several copies of a line. Whatever else does not fit, it moves to disk.
+    _limit_memory(db, min(usual, MEMORY_BYTES if short else MEMORY_BYTES // 2) + 16 * longest)
+    # DuckDB takes a path as a pattern, so it gets a link or a copy with a plain name.
+    with TemporaryDirectory(prefix="studyledger-") as folder:
+        if not (short and not state.seq and _insert_whole(db, ledger, end, longest, Path(folder, "link"))):
+            _insert_batches(db, ledger, state.position, end, longest, Path(folder, "batch"))
+    _limit_memory(db, usual)  # A query holds 2,048 rows at once too.
+    counted = db.execute(_COUNTED, {"before": state.seq, "last": end.seq}).fetchone()
+    if counted != (end.seq - state.seq, end.hash):
         raise _unreadable(ledger, state.position, end)
+    if state.seq and end.offset < end.seq * _LONG_LINE_BYTES // 4:
+        db.execute("RESET max_vacuum_tasks")  # Unmerged, each catching up would take a block of its own.
+    simulated = state.simulated or bool(db.execute(_SIMULATED, {"before": state.seq}).fetchall())
     return replace(state, bytes=end.offset, seq=end.seq, hash=end.hash, checksums=sums, simulated=simulated)
+
+
+def _limit_memory(db: duckdb.DuckDBPyConnection, size: int) -> None:
+    db.execute("SET memory_limit = ?", [f"{size} bytes"])
+
+
+def _longest_sampled(ledger: Path, state: Loaded, end: Position) -> int:
+    """The longest way to a line end from evenly spaced bytes. No line is longer than that and their gap."""
+    with ledger.open("rb") as file:
+        longest = 0
+        for start in range(state.bytes, end.offset, _SAMPLE_EVERY_BYTES):
+            if start >= file.tell():
+                file.seek(start)
+                longest = max(longest, len(file.readline(LINE_LIMIT)))
+        return longest
+
+
+def _insert(db: duckdb.DuckDBPyConnection, file: Path, end: Position, longest: int) -> None:
+    db.execute(_INSERT, {"file": glob.escape(str(file)), "longest": longest, "last": end.seq})
+
+
+def _insert_whole(
+    db: duckdb.DuckDBPyConnection, ledger: Path, end: Position, longest: int, link: Path
+) -> bool:
+    """Let DuckDB read the ledger itself, which saves a third of the time. False if it could not."""
+    # It refuses a BOM, and half a line that a writer has just begun. Windows may refuse the link.
+    with suppress(duckdb.InvalidInputException, OSError):
+        if ledger.stat().st_size == end.offset:
+            link.symlink_to(ledger.resolve())
+            _insert(db, link, end, longest)
+            return True
+    return False
+
+
+def _insert_batches(
+    db: duckdb.DuckDBPyConnection, ledger: Path, start: Position, end: Position, longest: int, copy: Path
+) -> None:
+    """DuckDB reads whole files. Copies show it the verified bytes alone."""
+    with copy.open("wb") as batch:
+        for first, stop in _batches(ledger, start.offset, end.offset):
+            batch.seek(0)  # Writing over the last batch is quicker than taking new pages.
+            batch.writelines(pieces(ledger, first, stop))
+            batch.truncate()
+            try:
+                _insert(db, copy, end, longest)
+            except duckdb.InvalidInputException as error:
+                raise _unreadable(ledger, start, end) from error
 
 
 def _batches(ledger: Path, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -79,18 +118,6 @@ def _batches(ledger: Path, start: int, end: int) -> Iterator[tuple[int, int]]:
             stop = file.seek(start + BATCH_BYTES) + len(file.readline(LINE_LIMIT))
             yield start, min(stop, end)
             start = stop
-
-
-def _copy(ledger: Path, start: int, stop: int, batch: BinaryIO) -> int:
-    """Put a range of bytes in `batch`, and return a length that no line exceeds."""
-    longest = unbroken = batch.seek(0)  # Writing over the last batch is quicker than taking new pages.
-    for piece in pieces(ledger, start, stop):
-        unbroken += batch.write(piece)
-        longest = max(longest, unbroken)
-        if b"\n" in piece:
-            unbroken = len(piece)
-    batch.truncate()
-    return longest
 
 
 def _unreadable(ledger: Path, start: Position, end: Position) -> BrokenLedger:

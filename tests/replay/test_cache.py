@@ -218,7 +218,7 @@ def test_a_query_that_outgrows_memory_has_somewhere_to_spill(ledger):
 
 
 def test_more_long_replies_than_memory_holds_are_loaded(ledger, monkeypatch):
-    monkeypatch.setattr(load, "MEMORY_BYTES", 100 << 20)
+    monkeypatch.setattr(load, "MEMORY_BYTES", 200 << 20)
     monkeypatch.setattr(load, "BATCH_BYTES", 8 << 20)
     append(ledger, *[("said", {"text": "x" * 500_000})] * 260)
     assert outcome(ledger) == (264, 260, True)

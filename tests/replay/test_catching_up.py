@@ -183,10 +183,18 @@ def test_a_chained_line_that_is_no_event_is_named(ledger, body):
 
 
 def test_a_ledger_replaced_between_verifying_and_loading_gives_no_rows(ledger, tmp_path, monkeypatch):
-    other, batches = append(tmp_path / "b.jsonl", *notes(7, 8, 9)), load._batches
-    monkeypatch.setattr(load, "_batches", lambda *args: other.replace(ledger) and batches(*args))
+    other, insert = append(tmp_path / "b.jsonl", *notes(7, 8, 9)), load._insert_whole
+    monkeypatch.setattr(load, "_insert_whole", lambda *args: other.replace(ledger) and insert(*args))
     with pytest.raises(BrokenLedger, match="replaced"):
         open_tables(ledger)
+
+
+@pytest.mark.parametrize("more", [b'{"seq":99,"time":"half', b'{"seq":99,"type":"x","data":{}}\n'])
+@pytest.mark.parametrize("rebuild", [False, True])
+def test_what_arrives_while_the_ledger_is_loaded_is_left_for_later(ledger, monkeypatch, more, rebuild):
+    content, insert = ledger.read_bytes(), load._insert
+    monkeypatch.setattr(load, "_insert", lambda *args: ledger.write_bytes(content + more) and insert(*args))
+    assert rows(ledger, "SELECT count(*) FROM events", rebuild=rebuild) == [(content.count(b"\n"),)]
 
 
 def test_a_type_that_first_appears_late_keeps_its_fields(ledger):
