@@ -110,14 +110,16 @@ COMMENT ON COLUMN units.parent IS 'The unit that it is inside of, if any.';
 -- and give NULL if a part of it is missing. They work on one row at a time, after the joins, so DuckDB builds
 -- the long strings only for the rows and queries that read them.
 
-CREATE MACRO reference_filled(reference, text_keys, texts) AS array_slice(to_json(substring(
-    texts[list_position(text_keys, 'text/' || reference[1])],
-    TRY_CAST(reference[2] AS INTEGER) + 1::BIGINT,
-    TRY_CAST(reference[3] AS INTEGER)
-))::VARCHAR, 2, -2);
+CREATE MACRO reference_filled(reference, text_keys, texts) AS [
+    array_slice(to_json(slice)::VARCHAR, 2, -2)
+    FOR slice IN [substring(
+        texts[list_position(text_keys, 'text/' || reference[1])], reference[2]::BIGINT + 1, reference[3]::BIGINT
+    )]
+    IF length(slice) = reference[3]::BIGINT
+][1];
 
 CREATE MACRO piece_filled(piece, text_keys, texts) AS CASE
-    WHEN regexp_matches(piece, '^[0-9a-f]+:[0-9]+:[0-9]+⟧') THEN
+    WHEN regexp_matches(piece, '^[0-9a-f]+:[0-9]{1,9}:[0-9]{1,9}⟧') THEN
         reference_filled(string_split(split_part(piece, '⟧', 1), ':'), text_keys, texts)
         || substring(piece, instr(piece, '⟧') + 1)
     ELSE '⟦' || piece

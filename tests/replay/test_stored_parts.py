@@ -55,10 +55,10 @@ def test_references_stand_for_slices_of_stored_text(path):
     append(
         path,
         ("text.stored", {"text": text}, "text/ab"),
-        asked("1", {"a": "⟦ab:0:99⟧", "b": ["<⟦ab:1:2⟧⟦ab:4:3⟧> ⟦not one⟧ ⟦", 1.5]}, texts=True),
+        asked("1", {"a": f"⟦ab:0:{len(text)}⟧", "b": ["<⟦ab:1:2⟧⟦ab:4:3⟧> ⟦not one⟧ ⟦", 1.5]}, texts=True),
         asked("2", {"a": "⟦ab:0:99⟧"}),
         asked("3", {"a": "⟦cd:0:1⟧"}, texts=True),
-        asked("4", {"a": f"⟦ab:{10**30}:1⟧"}, texts=True),
+        asked("4", {"a": "⟦ab:0:99⟧"}, texts=True),
     )
     whole = {"a": text, "b": [f"<{text[1:3]}{text[4:7]}> ⟦not one⟧ ⟦", 1.5]}
     assert requests(path) == [whole, {"a": "⟦ab:0:99⟧"}, None, None]
