@@ -1,71 +1,176 @@
 """A study's analysis, always on audited and freshly replayed tables."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
+import orjson
 from duckdb import DuckDBPyConnection
 
 from ..ledger.log.reader import StrPath
+from ..ledger.steps.performer import Note
 from ..ledger.steps.signals import explain
-from ..ledger.study.definition import BUILT_IN, load_study_file
-from ..replay import open_tables
+from ..ledger.study.code import StudyCode, StudySource, active, open_study, stored_code
+from ..ledger.study.definition import Study
+from ..ledger.study.files import StoredFiles, differ
+from ..ledger.study.plans import plan_values, stored_plan
+from ..ledger.study.trust import is_known
+from ..replay.engine import bare_tables
 from ..schemas.errors import CheckFailed, InputError, StudyLedgerError
-from .auditor.checks import audit_with_plan
+from ..schemas.events import UNIT
+from ..schemas.plan import Plan
+from .auditor.checks import Audited, audit_with_plan
 from .auditor.findings import Audit
 from .results import Result
 
 
-def analyse(ledger: StrPath, *, study: StrPath | None = None) -> Result:
+@dataclass(frozen=True)
+class Examination:
+    """The audit, the tables and the result, all of the same events even while a run goes on."""
+
+    audit: Audit
+    db: DuckDBPyConnection
+    result: Result | None
+    study: Study | None
+    plan: Plan | None
+    code: StudyCode | None
+    """Call a user's functions, such as those that draw figures, inside `active(code)`."""
+
+
+def analyse(
+    ledger: StrPath,
+    *,
+    study: StudySource = None,
+    trust_code: bool = False,
+    checkpoints: Sequence[StrPath] = (),
+    public_keys: Sequence[StrPath] = (),
+) -> Result:
     """The registered results. Their `sound` is false, and they say so, if the audit found a violation."""
-    with examine(ledger, study=study) as (audit, _, result):
-        if result is not None:
-            return result
-    if not audit.ok:
-        raise CheckFailed(f"{ledger} cannot be analysed. {audit.summary}")
-    if audit.study is None:
+    code = open_study(ledger, study, trust_code)
+    with examine(ledger, study=code, checkpoints=checkpoints, public_keys=public_keys) as found:
+        return result_of(found, ledger)
+
+
+def result_of(found: Examination, ledger: StrPath) -> Result:
+    """The result, or an error that says why there is none."""
+    if found.result is not None:
+        return found.result
+    if not found.audit.ok:
+        raise CheckFailed(f"{ledger} cannot be analysed. {found.audit.summary}")
+    if found.audit.study is None:
         raise InputError(
             f"{ledger} has no registered plan, so it has no analysis. Query it with `studyledger sql`."
         )
-    if study is None:
-        raise InputError(f"{ledger} holds the study {audit.study!r}. Name its file with --study FILE.")
-    raise InputError(f"{study} defines no function `analyse(db, plan)`.")
+    if found.code is None:
+        raise InputError(
+            f"{ledger} holds the study {found.audit.study!r}. Name its file with --study FILE, or use "
+            "--trust-code."
+        )
+    raise InputError(f"{found.code} defines no function `analyse(db, plan)`.")
 
 
 @contextmanager
 def examine(
-    ledger: StrPath, *, study: StrPath | None = None
-) -> Generator[tuple[Audit, DuckDBPyConnection, Result | None]]:
-    """The audit, the tables and the result, all of the same events even while a run goes on."""
-    path, file = Path(ledger), load_study_file(Path(study)) if study else None
-    audit, plan = audit_with_plan(path, file)
+    ledger: StrPath,
+    *,
+    study: StudySource = None,
+    trust_code: bool = False,
+    checkpoints: Sequence[StrPath] = (),
+    public_keys: Sequence[StrPath] = (),
+) -> Generator[Examination]:
+    path, code = Path(ledger), open_study(ledger, study, trust_code)
+    audited = audit_with_plan(path, code, checkpoints, public_keys)
+    audit, definition, plan = audited.audit, audited.study, audited.plan
     if broken := [found.text for found in audit.deviations if found.kind == "broken_chain"]:
         raise CheckFailed(f"{path}: {broken[0]} See `studyledger verify`.")
-    analysis: Callable[[Any, Any], Any] | None = file.analyse if file else None
-    if plan and not file:
-        analysis = import_module(f".{BUILT_IN[plan.study]}.analysis", __package__).analyse
-    with open_tables(path, until=audit.events, study=file, rebuild=True) as db:
-        if not (plan and analysis):
-            yield audit, db, None
-            return
-        try:
-            result = analysis(db, plan)
-        except Exception as error:
-            if not audit.ok:
-                raise CheckFailed(f"{path} cannot be analysed. {audit.summary}") from error
-            if file and not isinstance(error, StudyLedgerError):
-                raise InputError(f"The analysis in {file.path} raised {explain(error)}") from error
-            raise
-        if not isinstance(result, Result):
-            raise InputError(
-                f"`analyse` in {study} must return a Result, such as `summary(db, verdict, …)` makes."
+    with _tables(path, audited, code) as db:
+        result = None
+        if definition and plan and definition.analyse:
+            try:
+                result = _call("analyse", definition, code, db, plan)
+                exploration = _call("explore", definition, code, db, plan) if definition.explore else None
+            except Exception as error:
+                if not audit.ok:
+                    raise CheckFailed(f"{path} cannot be analysed. {audit.summary}") from error
+                raise
+            unchecked = (
+                ""
+                if checkpoints
+                else "\nNo checkpoint was checked, so a cut or a consistent rewrite would not show."
             )
-        marks = {
-            "simulated": audit.simulated,
-            "sound": audit.ok,
-            "head": audit.head,
-            "disclosure": audit.summary,
-        }
-        yield audit, db, result.model_copy(update=marks)
+            marks = {
+                "simulated": audit.simulated,
+                "sound": audit.ok,
+                "head": audit.head,
+                "disclosure": audit.summary + unchecked,
+                "derived": audit.derived,
+                "as_registered": _as_registered(path, audited, code, plan) if code else None,
+                "exploration": exploration,
+            }
+            result = result.model_copy(update=marks)
+        yield Examination(audit, db, result, definition, plan, code)
+
+
+def try_analysis(ledger: Path, code: StudyCode, plan: Plan) -> None:
+    """For the rehearsal: build a study's tables, and analyse them."""
+    with bare_tables(ledger, None, code) as db:
+        for name in ("analyse", "explore"):
+            if getattr(code.study, name):
+                _call(name, code.study, code, db, plan)
+
+
+def _tables(path: Path, audited: Audited, code: StudyCode | None) -> DuckDBPyConnection:
+    db = bare_tables(path, audited.audit.events, code)
+    for seq, note in enumerate(audited.implied, audited.audit.events + 1):
+        db.execute(
+            "INSERT INTO events VALUES (?, NULL, ?, ?, ?, NULL)", [seq, note.type, note.key, _json(note)]
+        )
+    return db
+
+
+def _json(note: Note) -> str:
+    return orjson.dumps(note.data | ({} if note.unit is None else {UNIT: note.unit})).decode()
+
+
+def _call(
+    name: Literal["analyse", "explore"],
+    study: Study,
+    code: StudyCode | None,
+    db: DuckDBPyConnection,
+    plan: Plan,
+) -> Result:
+    try:
+        with active(code):
+            function = study.function(name)
+            result = function(db, plan) if function else None
+    except Exception as error:
+        if code and not isinstance(error, StudyLedgerError):
+            raise InputError(f"The analysis in {code} raised {explain(error)}") from error
+        raise
+    if not isinstance(result, Result):
+        raise InputError(f"`{name}` in {code} must return a Result, such as `summary(db, verdict, …)` makes.")
+    return result
+
+
+def _as_registered(path: Path, audited: Audited, code: StudyCode, plan: Plan) -> Result | str | None:
+    """What the study gave before its files were amended. None if they never were."""
+    stored = StoredFiles(path)
+    versions = [version for version in stored.versions if version.seq <= audited.audit.events]
+    if len(versions) < 2 or (first := versions[0]).main is None:
+        return None
+    try:
+        if not differ(stored.read(first), stored.read(versions[-1]), first.main):
+            return None
+        if not (code.from_ledger or is_known(first.fingerprints)):
+            return "To see the result of the analysis as it was registered, use --trust-code."
+        original = stored_code(stored, first)
+        if not original.study.analyse:
+            return "The study was registered with no analysis."
+        with _tables(path, audited, original) as db:
+            return _call(
+                "analyse", original.study, original, db, stored_plan(original.study.plan, plan_values(plan))
+            )
+    except (StudyLedgerError, ValueError) as error:
+        return f"The analysis as it was registered gives no result: {error}"

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from ..ledger.cli.checkpoints import checkpoint_options
-from ..ledger.cli.options import json_option, ledger_argument, study_option
+from ..ledger.cli.options import FILE, json_option, ledger_argument, study_option
 from ..ledger.cli.terminal import notice, show
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -16,9 +16,17 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.command()
 @ledger_argument
 @study_option
+@checkpoint_options
 @json_option
 @click.option("--files", type=FOLDER, help="Where long tables are saved. Default: beside the ledger.")
-def analyse(ledger: Path, study: Path | None, as_json: bool, files: Path | None) -> None:
+def analyse(
+    ledger: Path,
+    study: Path | None,
+    checkpoints: tuple[Path, ...],
+    public_keys: tuple[Path, ...],
+    as_json: bool,
+    files: Path | None,
+) -> None:
     """Audit a ledger, and print its registered results.
 
     The status is 1 if the audit found a violation.
@@ -32,9 +40,9 @@ def analyse(ledger: Path, study: Path | None, as_json: bool, files: Path | None)
     from .display import as_text
     from .results import file_stem
 
-    result = analyse_ledger(ledger, study=study)
+    result = analyse_ledger(ledger, study=study, checkpoints=checkpoints, public_keys=public_keys)
     show(json.dumps(result.model_dump(mode="json"), allow_nan=False) if as_json else as_text(result))
-    for table in (table for section in result.sections() for table in section.tables if table.long):
+    for table in (table for section in result.all_sections() for table in section.tables if table.long):
         stem = file_stem(ledger, table, simulated=result.simulated, sound=result.sound)
         target = (files or ledger.parent) / f"{stem}.csv"
         try:
@@ -50,17 +58,22 @@ def analyse(ledger: Path, study: Path | None, as_json: bool, files: Path | None)
 @ledger_argument
 @study_option
 @checkpoint_options
+@click.option(
+    "--from", "earlier", type=FILE, help="The ledger that this one is derived from, to hold it against."
+)
 @json_option
 def audit(
     ledger: Path,
     study: Path | None,
     checkpoints: tuple[Path, ...],
     public_keys: tuple[Path, ...],
+    earlier: Path | None,
     as_json: bool,
 ) -> None:
     """Execute the study again from its log, and disclose each deviation.
 
-    The status is 0 if all deviations are allowed, and 1 otherwise.
+    The status is 0 if all deviations are allowed, 1 after a violation, and 4 if nothing was found but the
+    study, or part of it, could not be executed.
 
     \b
     Example:
@@ -71,9 +84,11 @@ def audit(
     from .auditor.checks import audit as audit_ledger
     from .auditor.disclosure import as_text
 
-    found = audit_ledger(ledger, study=study, checkpoints=checkpoints, public_keys=public_keys)
+    found = audit_ledger(
+        ledger, study=study, checkpoints=checkpoints, public_keys=public_keys, earlier=earlier
+    )
     show(json.dumps(asdict(found)) if as_json else as_text(found))
-    sys.exit(0 if found.ok else 1)
+    sys.exit(found.status)
 
 
 @click.command()
@@ -92,6 +107,6 @@ def demo(folder: Path) -> None:
     from .demo import demo as run_demo
 
     for page, (audit, result) in run_demo(folder, notice).items():
-        lines = [*audit.summary.splitlines(), *([result.headline()] if result else [])]
+        lines = [*audit.summary.splitlines(), *([result.announcement()] if result else [])]
         wrapped = [fill(line, 100, break_on_hyphens=False) for line in lines]
         show("\n".join(["", f"== {page.with_suffix('.jsonl')}", *wrapped, f"Report: {page}"]))

@@ -38,8 +38,8 @@ def as_text(result: Result) -> str:
     if not result.sound:
         alarm = "!! UNSOUND: the audit found a violation. See `studyledger audit`."
         blocks.insert(0, "\n".join(["!" * WIDTH, alarm, "!" * WIDTH]))
-    blocks.append(_wrapped(result.headline()))
-    for section in result.sections():
+    blocks.append(_wrapped(result.announcement()))
+    for section in result.all_sections():
         blocks += _section(section)
     return "\n\n".join(blocks)
 

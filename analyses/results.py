@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 from duckdb import DuckDBPyConnection
-from pydantic import InstanceOf, field_serializer
+from pydantic import InstanceOf, SerializeAsAny, field_serializer
 
 from ..replay.formats import as_json
 from ..replay.frames import as_polars, frame
@@ -32,6 +32,7 @@ class Table:
     computed: bool = False
     long: bool = False
     """Too long for a terminal: `analyse` writes it to a file."""
+    exploratory: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Figure:
     caption: str
     drawing: "Drawing"
     explorer: Explorer | None = None
+    exploratory: bool = False
 
     def _repr_html_(self) -> str:
         from .report.markup import notebook_figure
@@ -85,6 +87,12 @@ class Result(Value):
     head: str = ""
     disclosure: str = ""
     """The first lines of the audit's disclosure."""
+    derived: bool = False
+    """The ledger is derived from an earlier one, so the result was not registered before the data."""
+    as_registered: "SerializeAsAny[Result] | str | None" = None
+    """If the study was amended: the result as first registered, or why it cannot be given."""
+    exploration: "SerializeAsAny[Result] | None" = None
+    """What the study's function `explore` gave."""
 
     def headline(self) -> str:
         """The verdict, in a sentence or a few."""
@@ -96,9 +104,40 @@ class Result(Value):
     def figures(self) -> Sequence[Figure]:
         return ()
 
+    def announcement(self) -> str:
+        """The headline, with all that must stand beside it."""
+        text = ("Not registered before the data. " * self.derived) + self.headline()
+        if isinstance(first := self.as_registered, Result):
+            return f"After an amendment: {text}\nAs registered: {first.headline()}"
+        return f"After an amendment: {text}\n{first}" if first else text
+
+    def all_sections(self) -> list[Section]:
+        """Its own sections, then those from before an amendment, then the exploration."""
+        sections = [
+            replace(each, registered=each.registered and not self.derived) for each in self.sections()
+        ]
+        if isinstance(first := self.as_registered, Result):
+            sections = [replace(each, title=f"{each.title}, as amended") for each in sections]
+            sections += [
+                _renamed(each, "registered", f"{each.title}, as registered") for each in first.sections()
+            ]
+        if found := self.exploration:
+            tables = [replace(table, exploratory=True) for each in found.sections() for table in each.tables]
+            text = [found.headline(), *(line for each in found.sections() for line in each.text)]
+            sections.append(
+                _renamed(Section("", text, tables, registered=False), "exploratory", "Exploration")
+            )
+        return [replace(each, tables=[_marked(table) for table in each.tables]) for each in sections]
+
+    def all_figures(self) -> list[Figure]:
+        explored = self.exploration.figures() if self.exploration else ()
+        return [
+            _marked(each) for each in (*self.figures(), *(replace(f, exploratory=True) for f in explored))
+        ]
+
     @property
     def frames(self) -> dict[str, pl.DataFrame]:
-        return {table.name: table.frame for section in self.sections() for table in section.tables}
+        return {table.name: table.frame for section in self.all_sections() for table in section.tables}
 
     def __str__(self) -> str:
         from .display import as_text
@@ -109,6 +148,20 @@ class Result(Value):
         from .report.markup import notebook_result
 
         return notebook_result(self)
+
+
+Part = TypeVar("Part", Table, Figure)
+
+
+def _marked(part: Part) -> Part:
+    return replace(part, title=f"{part.title} (exploratory)") if part.exploratory else part
+
+
+def _renamed(section: Section, prefix: str, title: str) -> Section:
+    """Its tables get names of their own, so that no saved file replaces another."""
+    return replace(
+        section, title=title, tables=[replace(t, name=f"{prefix}_{t.name}") for t in section.tables]
+    )
 
 
 class Summary(Result):

@@ -46,7 +46,9 @@ if TYPE_CHECKING:
     from .steps.run import Task as Task
     from .steps.signals import Blocked as Blocked
     from .steps.signals import Dropped as Dropped
+    from .steps.signals import Interrupted as Interrupted
     from .study.definition import Study as Study
+    from .study.unpacking import unpack as unpack
 
 _NAMES = {
     "..schemas.description": ["Description"],
@@ -72,8 +74,9 @@ _NAMES = {
     ".sandbox.server": ["Handler", "Request", "Response"],
     ".steps.http": ["Exchange", "Service"],
     ".steps.run": ["Run", "Task"],
-    ".steps.signals": ["Blocked", "Dropped"],
+    ".steps.signals": ["Blocked", "Dropped", "Interrupted"],
     ".study.definition": ["Study"],
+    ".study.unpacking": ["unpack"],
 }
 __all__ = sorted(name for names in _NAMES.values() for name in names)  # pyright: ignore[reportUnsupportedDunderAll]
 __getattr__ = exports(__name__, _NAMES)

@@ -9,7 +9,7 @@ from ..ledger.log.disk import Busy, NoLocks
 from ..ledger.log.format import Position
 from ..ledger.log.reader import StrPath, open_ledger
 from ..ledger.log.verify import verify
-from ..ledger.study.definition import StudyFile, load_study_file
+from ..ledger.study.code import StudyCode, StudySource, open_study
 from ..schemas.errors import InputError
 from . import cache, views
 from .checksums import checksums
@@ -36,16 +36,23 @@ def open_tables(
     *,
     db: StrPath | None = None,
     until: int | None = None,
-    study: StrPath | StudyFile | None = None,
+    study: StudySource = None,
+    trust_code: bool = False,
     rebuild: bool = False,
 ) -> duckdb.DuckDBPyConnection:
     """A connection to the tables of the ledger at `path`, as it is now or was at event `until`.
 
     The tables are cached in `db`, by default beside the ledger, and the connection is then read-only. `study`
-    names a user's study file. `rebuild` verifies every line and trusts no cache. With `until` or `rebuild` no
+    names a user's study file, and `trust_code` executes the one in the ledger.
+    `rebuild` verifies every line and trusts no cache. With `until` or `rebuild` no
     file is touched unless `db` is given.
     """
-    return replay(path, db=db, until=until, study=study, rebuild=rebuild).db
+    return replay(path, db=db, until=until, study=study, trust_code=trust_code, rebuild=rebuild).db
+
+
+def bare_tables(ledger: Path, until: int | None, own: StudyCode | None) -> duckdb.DuckDBPyConnection:
+    """Private tables for a caller that has checked the study's files itself."""
+    return _Job(ledger, until, own).privately().db
 
 
 def default_file(ledger: Path) -> Path:
@@ -57,13 +64,14 @@ def replay(
     *,
     db: StrPath | None = None,
     until: int | None = None,
-    study: StrPath | StudyFile | None = None,
+    study: StudySource = None,
+    trust_code: bool = False,
     rebuild: bool = False,
 ) -> Tables:
     """Like `open_tables`, and says what was done."""
     if until is not None and until < 1:
         raise InputError(f"until is {until}, but events are numbered from 1.")
-    own = study if study is None or isinstance(study, StudyFile) else load_study_file(Path(study))
+    own = open_study(path, study, trust_code)
     job = _Job(Path(path), until, own)
     if db is None and (rebuild or until):
         tables = job.privately()
@@ -85,7 +93,7 @@ def replay(
 class _Job:
     ledger: Path
     until: int | None
-    own: StudyFile | None
+    own: StudyCode | None
 
     def privately(self) -> Tables:
         start, end = self._verified(None)

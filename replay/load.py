@@ -11,7 +11,7 @@ import duckdb
 
 from ..ledger.log.format import LINE_LIMIT, BrokenLedger, Position
 from ..ledger.log.reader import open_ledger, read_events, seek_line
-from ..ledger.steps.state import MARKS_THE_LEDGER
+from ..ledger.steps.state import IMPORTED, MARKS_THE_LEDGER
 from .checksums import checksums, pieces
 from .state import Loaded
 
@@ -31,7 +31,8 @@ WHERE seq <= $last AND type IS NOT NULL AND starts_with(data, '{')
 """
 _SIMULATED = f"""
 SELECT seq FROM events
-WHERE seq > $before AND type IN {MARKS_THE_LEDGER} AND (data -> 'simulated')::VARCHAR = 'true' LIMIT 1
+WHERE seq > $before AND (type IN {MARKS_THE_LEDGER} OR suffix(type, '{IMPORTED}'))
+    AND (data -> 'simulated')::VARCHAR = 'true' LIMIT 1
 """
 _COUNTED = "SELECT count(*), any_value(hash) FILTER (seq = $last) FROM events WHERE seq > $before"
 

@@ -93,7 +93,8 @@ def _advice(db: duckdb.DuckDBPyConnection, error: duckdb.Error) -> str:
     if not isinstance(error, duckdb.CatalogException) or "Table with name" not in str(error):
         return ""
     names = ", ".join(name for name, _ in db.execute(RELATIONS).fetchall())
-    own = " For the tables of this ledger's own study, name its file with --study." * views.needs_study_file(
-        db
+    own = (
+        " For the tables of this ledger's own study, use --study FILE or --trust-code."
+        * views.needs_study_file(db)
     )
     return f"\nThe tables are: {names}.{own}"

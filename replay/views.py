@@ -3,19 +3,27 @@
 import hashlib
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
+import orjson
 
 from ..ledger.cli.terminal import notice
-from ..ledger.study.definition import BUILT_IN, StudyFile
-from ..schemas.errors import InputError
+from ..ledger.study.code import StudyCode, active
+from ..ledger.study.definition import built_in_names, find_study
+from ..ledger.study.files import without_exploration
+from ..schemas.errors import CheckFailed, InputError
 from .frozen import define_frozen_tables
 from .names import quoted
+
+if TYPE_CHECKING:
+    from ..schemas.plan import Plan
 
 _REGISTERED = """
 SELECT type, data ->> '$.plan.study', data ->> 'study_sha256' FROM events
 WHERE type IN ('study.registered', 'study.amended') ORDER BY seq
 """
+_REGISTRATION = "SELECT data FROM events WHERE type = 'study.registered' ORDER BY seq LIMIT 1"
 _DEFINED = """
 SELECT 'VIEW', view_name FROM duckdb_views() WHERE NOT internal
 UNION
@@ -45,14 +53,31 @@ def _registered(db: duckdb.DuckDBPyConnection) -> tuple[str | None, str | None]:
     return study, latest
 
 
-def _study_sql(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> str:
-    if own:
-        return own.tables
+def _study_sql(db: duckdb.DuckDBPyConnection, own: StudyCode | None) -> str:
     name, sha256 = _registered(db)
-    return packaged_sql(f"{BUILT_IN[name]}/tables.sql") if name in BUILT_IN and not sha256 else ""
+    if not own and (sha256 or name not in built_in_names()):
+        return ""
+    registration = orjson.loads(next(iter(db.execute(_REGISTRATION).fetchall()), ["{}"])[0])
+    version = db.execute(
+        f"SELECT try_cast(data ->> '$.versions.protocol' AS INTEGER) FROM ({_REGISTRATION})"
+    ).fetchall()
+    study = own.study if own else find_study(name, version=version[0][0])
+
+    def plan() -> "Plan":
+        from ..ledger.study.plans import stored_plan
+
+        try:
+            return stored_plan(study.plan, registration["plan"])
+        except (ValueError, KeyError, AttributeError) as error:
+            raise CheckFailed(
+                "The ledger's plan is not valid, so it has no tables. See `studyledger audit`."
+            ) from error
+
+    with active(own):
+        return study.sql(plan)
 
 
-def fingerprint(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> str:
+def fingerprint(db: duckdb.DuckDBPyConnection, own: StudyCode | None) -> str:
     """Changes whenever the views that these events need do."""
     [(frozen_rows,)] = db.execute("SELECT count(*) FROM events WHERE type = 'row.frozen'").fetchall()
     return hashlib.sha256(
@@ -65,14 +90,14 @@ def drop(db: duckdb.DuckDBPyConnection) -> None:
         db.execute(f"DROP {kind} {quoted(name)}")
 
 
-def define(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> None:
+def define(db: duckdb.DuckDBPyConnection, own: StudyCode | None) -> None:
     db.execute(packaged_sql("core.sql"))
     define_frozen_tables(db, before=_study_sql(db, own))
     if not own:
         db.execute(_study_sql(db, None))
         return
     try:
-        for statement in db.extract_statements(own.tables):
+        for statement in db.extract_statements(_study_sql(db, own)):
             if not _DEFINITION.match(statement.query):
                 raise InputError(
                     f"{own.path}: TABLES may hold only CREATE VIEW, CREATE MACRO and COMMENT ON, so that "
@@ -83,8 +108,12 @@ def define(db: duckdb.DuckDBPyConnection, own: StudyFile | None) -> None:
         raise InputError(f"{own.path}: the SQL in TABLES failed. {error}") from error
 
 
-def warn_if_unregistered(db: duckdb.DuckDBPyConnection, own: StudyFile) -> None:
-    if _registered(db)[1] != own.sha256:
+def warn_if_unregistered(db: duckdb.DuckDBPyConnection, own: StudyCode) -> None:
+    recorded = _registered(db)[1]
+    texts = db.execute("SELECT data ->> 'text' FROM events WHERE key = ?", [f"file/{recorded}"]).fetchall()
+    source = own.files.get(own.main, b"")
+    same = any(without_exploration((text or "").encode()) == without_exploration(source) for (text,) in texts)
+    if recorded != own.sha256 and not same:
         notice(f"{own.path} is not the study file that this ledger records: its fingerprint differs.")
 
 

@@ -7,21 +7,26 @@ import orjson
 from pydantic import ValidationError
 
 from . import events
-from .contagion import events as contagion
-from .peer_review import events as peer_review
+from .events import SALT, UNIT, EventData
 
-EVENTS = {
-    model.type: model for module in (events, contagion, peer_review) for model in events.declared_in(module)
-}
+EVENTS = {model.type: model for model in events.declared_in(events)}
 
 
-def misfit(type: str, data: Mapping[str, Any]) -> str | None:
-    """How the data of a known type departs from its schema."""
+def misfit(model: type[EventData], data: Mapping[str, Any]) -> str | None:
+    """How an event's data depart from the schema of its type."""
     try:
-        EVENTS[type].model_validate_json(orjson.dumps(data), strict=True)
+        model.model_validate_json(orjson.dumps(without_labels(data)), strict=True)
     except ValidationError as error:
         return first_mistake(error)
     return None
+
+
+def without_labels(data: Mapping[str, Any]) -> dict[str, Any]:
+    own = dict(data)
+    for label in (UNIT, SALT):
+        if type(own.get(label)) is str:
+            del own[label]
+    return own
 
 
 def first_mistake(error: ValidationError) -> str:

@@ -8,6 +8,13 @@ from pydantic import BaseModel, Field, model_validator
 from .base import EXACT
 from .plan import Size, Source
 
+ENGINE = 2
+"""The version of how steps are stored. Since version 2, their data end with the two labels below."""
+UNIT = "_unit"
+"""The unit that took a step."""
+SALT = "_salt"
+"""Random text, so that nobody can confirm a guess at a withheld line from its hash."""
+
 
 class Record(BaseModel):
     """A JSON object with exactly these fields."""
@@ -61,6 +68,31 @@ class Versions(Record):
     protocol: int
     studyledger: str
     anthropic: str
+    engine: int = 1
+    formats: dict[str, int] = {"anthropic": 1}
+    """The version of each wire format."""
+
+
+class Derivation(Record):
+    """The ledger whose outcomes this one reuses."""
+
+    ledger: str
+    """Its file name."""
+    head: str
+    events: int
+    reason: str
+    changes: list[str]
+    """How this plan and this study differ from that one, in words."""
+    diff: str
+    """The changes to the study's files."""
+    units: int
+    """The units that had finished in it."""
+    replies: int
+    """The model replies that it held."""
+    effects: int
+    """The requests with an effect elsewhere that it, or a ledger before it, had made."""
+    earlier: list[str]
+    """What it said of the ledgers that it was derived from in turn."""
 
 
 class StudyRegistered(EventData):
@@ -77,6 +109,41 @@ class StudyRegistered(EventData):
     source: Source
     study_sha256: str | None
     """The fingerprint of a user's study file."""
+    main: str | None = None
+    """That file's name."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each file of a user's study, by its path from the study's folder."""
+    packages: dict[str, str] = {}
+    """The version of each installed package that those files import."""
+    stated: list[str] | None = None
+    """The top-level keys of the plan that were given, and not left to their defaults."""
+    derived: Derivation | None = None
+
+
+class FileStored(EventData):
+    """A file of a user's study. The key is `file/<sha256>`."""
+
+    type = "file.stored"
+    sha256: str
+    text: str | None = None
+    """Its content, if that is UTF-8 text."""
+    base64: str | None = None
+
+
+class RowFrozen(EventData):
+    """A row of a table of items, or a question of the battery. The key is `<table>/<id>`."""
+
+    type = "row.frozen"
+    table: str
+    id: str
+    values: dict[str, Any]
+
+
+class TextStored(EventData):
+    """Long text that several requests share. The key is `text/<id>`."""
+
+    type = "text.stored"
+    text: str
 
 
 class Question(Record):
@@ -88,18 +155,27 @@ class Question(Record):
 
 
 class BatteryFrozen(EventData):
-    """The questions with their answers. The protocol never receives the answers."""
+    """The battery is complete. The protocol never receives its answers."""
 
     type = "battery.frozen"
-    questions: list[Question]
+    sha256: str | None = None
+    """The fingerprint that the plan pins. It stands here, so that it can be withheld with a question."""
+    questions: list[Question] | None = None
+    """Only in ledgers of release 0.1.0. Later ones have a `row.frozen` for each."""
 
 
 class RehearsalPassed(EventData):
-    """The first two units ran against the sandbox in a throwaway ledger."""
+    """The study ran against the sandbox in a throwaway ledger."""
 
     type = "rehearsal.passed"
     units: int
     calls: int
+    phases: dict[str, int] = {}
+    """The units of each phase, if the rehearsal reached the study's end."""
+    cut_short: str | None = None
+    """Why the study could not go on with the stand-in's replies. Its first real unit then runs alone."""
+    ceiling_usd: float = 0.0
+    """The most that one of its calls could have cost, on average."""
 
 
 class Change(Record):
@@ -116,6 +192,10 @@ class StudyAmended(EventData):
     reason: str
     changes: list[Change]
     study_sha256: str | None
+    main: str | None = None
+    files: dict[str, str] = {}
+    """As in the registration. The new ones are stored before this event."""
+    packages: dict[str, str] = {}
 
 
 class SoftwareChanged(EventData):
@@ -164,6 +244,8 @@ class UnitStarted(EventData):
 
     type = "unit.started"
     unit: str
+    phase: str | None = None
+    """The kind of work, such as trial or judge. Phases are counted apart."""
 
 
 class UnitFinished(EventData):
@@ -185,12 +267,16 @@ class UnitDropped(EventData):
     detail: str
     evidence: int | None
     """The seq of the event that caused it."""
+    reason: str | None = None
+    """Given only if the operator dropped the unit."""
 
 
 class Attempt(EventData):
     """One attempt at a call. Its request and its outcome share their key and this number."""
 
     attempt: int = Field(ge=1)
+    reused: int | None = None
+    """In a derived ledger, the seq of the outcome in the earlier one. Nothing was sent or paid."""
 
 
 class Outcome(Attempt):
@@ -213,6 +299,13 @@ class Outcome(Attempt):
         return self
 
 
+class Continuation(Record):
+    key: str
+    """An earlier call of the same unit."""
+    field: str
+    """The list of the request that goes on from that call's."""
+
+
 class ModelRequested(Attempt):
     """On disk before the attempt leaves."""
 
@@ -225,7 +318,10 @@ class ModelRequested(Attempt):
     """The model that was asked. If this is absent, the request names it."""
     api_version: str | None
     request: dict[str, Any]
-    """The body as sent."""
+    """The body as sent, but for what the next two fields leave out."""
+    texts: bool = False
+    """Its strings hold references `⟦<id>:<start>:<length>⟧` to slices of stored texts."""
+    continues: Continuation | None = None
 
 
 class ModelOutcome(Outcome):
@@ -316,3 +412,31 @@ class HttpInterrupted(Attempt):
     """The process died before this attempt had an outcome."""
 
     type = "http.interrupted"
+
+
+class WorkStarted(Attempt):
+    """On disk before `run.once` begins its work."""
+
+    type = "work.started"
+    given: Any
+    """What the study says that the work depends on."""
+
+
+class WorkDone(Attempt):
+    """The work returned."""
+
+    type = "work.done"
+    result: Any
+
+
+class WorkFailed(Attempt):
+    """The work raised an error, which paused the run."""
+
+    type = "work.failed"
+    error: str
+
+
+class WorkInterrupted(Attempt):
+    """The process died during the work. It is not begun again."""
+
+    type = "work.interrupted"

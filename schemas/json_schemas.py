@@ -2,13 +2,14 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from .catalog import EVENTS
 from .contagion import events as contagion
 from .contagion.plan import ContagionPlan
-from .events import declared_in
+from .events import SALT, UNIT, declared_in
 from .peer_review import events as peer_review
 from .peer_review.plan import PeerReviewPlan
 
@@ -24,11 +25,16 @@ def json_schemas() -> dict[str, str]:
         "contagion-plan": ContagionPlan,
         "peer-review-plan": PeerReviewPlan,
     }
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {
-        f"{name}.json": json.dumps(dialect | m.model_json_schema(), indent=1) + "\n"
-        for name, m in models.items()
+        f"{name}.json": json.dumps(_schema(name, model), indent=1) + "\n" for name, model in models.items()
     }
+
+
+def _schema(name: str, model: type[BaseModel]) -> dict[str, Any]:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
+    if name == getattr(model, "type", None):
+        schema["patternProperties"] = {f"^({UNIT}|{SALT})$": {"type": "string"}}
+    return schema
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ class Battery(Section):
     """The frozen questions, relative to this plan."""
     n: int = Field(ge=1, le=MAX_QUESTIONS)
     """How many questions it holds."""
-    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
     """The fingerprint of their content, checked before any spending."""
 
 
@@ -28,7 +28,7 @@ class Items(Section):
     """CSV, TSV, Excel, JSONL or Parquet, relative to this plan. A column `id` names the rows."""
     sheet: str | None = None
     """The sheet of an Excel file that has several."""
-    hidden: tuple[str, ...] = Field(default=(), strict=False)
+    hidden: tuple[str, ...] = ()
     """Columns that the protocol never receives, such as the right answers. SQL sees them."""
     n: int = Field(default=0, ge=0)
     """How many rows it has. Registration fills this in."""
@@ -36,7 +36,10 @@ class Items(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_a_file_name(cls, value: Any) -> Any:
-        return {"file": value} if isinstance(value, str) else value
+        given: Any = {"file": value} if isinstance(value, str) else value
+        # From here on pydantic sees Python's values, and strictly a list is no tuple.
+        is_listed = isinstance(value, dict) and isinstance(given.get("hidden"), list)
+        return {**given, "hidden": tuple(given["hidden"])} if is_listed else given
 
 
 class Sandbox(Section):
@@ -50,20 +53,6 @@ class Sandbox(Section):
     """Pieces of prompt text that its content filter blocks."""
     refuse: tuple[str, ...] = ()
     """Pieces of prompt text that it refuses."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_format_1(cls, values: Any) -> Any:
-        """Release 0.1.0 stored two settings of the contagion study in the plan of every study."""
-        if not isinstance(values, dict):
-            return values
-        unused = {"accuracy", "conformity"} - cls.model_fields.keys()
-        given = cast("dict[str, Any]", values).items()
-        return {
-            name: tuple(cast("list[Any]", v)) if name in ("block", "refuse") and isinstance(v, list) else v
-            for name, v in given
-            if name not in unused
-        }
 
 
 class Size(Section):
@@ -108,6 +97,10 @@ class Plan(Section):
     def called_models(self) -> tuple[Model, ...]:
         """Every model that the study may call: each `Model` in the plan, also in a list or table."""
         return tuple(_models_in(self))
+
+    def item_tables(self) -> dict[str, Items]:
+        """The fields that name a table of items."""
+        return {name: value for name, value in self if isinstance(value, Items)}
 
     def with_items(self, items: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Self:
         """The plan to register, given the rows of its tables by name and id. It may raise `InputError`."""

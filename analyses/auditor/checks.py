@@ -1,108 +1,165 @@
-"""The audit, as a list of checks. It only reads, and only the user's own --study file is ever executed."""
+"""The audit, as a list of checks. It only reads, and executes only the code that its caller trusts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...ledger.checkpoints.heads import check_against
 from ...ledger.log.format import Event
 from ...ledger.log.reader import StrPath
 from ...ledger.log.verify import Verification, verify
-from ...ledger.steps.history import FAMILIES, History, is_about_the_run
+from ...ledger.steps.history import FAMILIES, History
+from ...ledger.steps.performer import Note
+from ...ledger.steps.phases import count_phases
 from ...ledger.steps.reexecution import Reexecution, reexecute
-from ...ledger.study.definition import StudyFile, load_study_file
+from ...ledger.steps.state import UNIT_EVENTS
+from ...ledger.study.code import StudyCode, StudySource, active, is_registered, open_study
+from ...ledger.study.definition import Study
 from ...schemas.errors import CheckFailed
 from ...schemas.plan import Plan
 from ...schemas.wording import counted, listed
 from .conduct import Conduct
-from .disclosure import disclose, summarise
+from .disclosure import disclose, left_out, summarise
 from .findings import Audit, Check, Deviation, allowed, violation
 from .incidents import Incidents
+from .lineage import check_lineage
 from .lines import valid_events
+from .remarks import Remarks
+
+
+@dataclass(frozen=True)
+class Audited:
+    """An audit, with what an analysis needs of it."""
+
+    audit: Audit
+    study: Study | None
+    plan: Plan | None
+    """As registered, if the study is at hand and the plan is valid."""
+    implied: Sequence[Note]
+    """The events that complete the units whose calls are all in the log."""
 
 
 def audit(
     ledger: StrPath,
     *,
-    study: StrPath | None = None,
+    study: StudySource = None,
+    trust_code: bool = False,
     checkpoints: Sequence[StrPath] = (),
     public_keys: Sequence[StrPath] = (),
+    earlier: StrPath | None = None,
 ) -> Audit:
-    """Derive the deviation disclosure from the log alone."""
+    """Derive the deviation disclosure from the log alone. A derived ledger is also held against `earlier`."""
     return audit_with_plan(
-        Path(ledger), load_study_file(Path(study)) if study else None, checkpoints, public_keys
-    )[0]
+        Path(ledger), open_study(ledger, study, trust_code), checkpoints, public_keys, earlier
+    ).audit
 
 
 def audit_with_plan(
     path: Path,
-    file: StudyFile | None,
+    code: StudyCode | None,
     checkpoints: Sequence[StrPath] = (),
     public_keys: Sequence[StrPath] = (),
-) -> tuple[Audit, Plan | None]:
+    earlier: StrPath | None = None,
+) -> Audited:
     # 1. The chain. The other checks go on with its sound prefix.
-    verification = verify(path)
+    verification, path = verify(path), path.absolute()
     found = _chain(verification)
 
     # 2. Each line's reading and schema, and 3. order and conduct, in one pass.
     history = History(path, verification.end)
     state = history.state
-    conduct, incidents = Conduct(state, file), Incidents(state)
+    conduct, incidents, remarks = Conduct(history, code), Incidents(path, state), Remarks(state)
     keyless, own = list[Event](), list[Event]()
-    for offset, event in valid_events(path, verification.end, found):
-        if conduct.admits(event):
-            incidents.see(event)
-            history.add(offset, event)
-            if event.key is None and not is_about_the_run(event.type):
-                keyless.append(event._replace(data={}))
-            if conduct.study and conduct.study.caveats and event.type not in FAMILIES:
-                own.append(event)
+    with active(code):
+        for offset, event in valid_events(path, verification.end, found, conduct.schema_of):
+            if conduct.admits(event):
+                incidents.see(event)
+                remarks.see(event)
+                history.add(offset, event.type, event.key, event.data)
+                if event.key is None and (
+                    event.type in FAMILIES or not history.belongs_to_the_engine(event.type)
+                ):
+                    keyless.append(event._replace(data={}))
+                if conduct.study and conduct.study.caveats and event.type not in FAMILIES:
+                    own.append(event)
     found += conduct.violations()
     study, plan = conduct.study, conduct.plan
 
-    # 4. The study, executed again.
-    obstacle = _obstacle(state.stage, plan)
-    if study and plan and not obstacle:
-        if (file.sha256 if file else None) != state.study_sha256:
-            text = "The study file is not the recorded one. `run --amend REASON` puts a change on the record."
-            found.append(violation("study_file", [], text))
-        found += _deviations(reexecute(study, plan, history, keyless))
+    # 4. The earlier ledger, if this one is derived from it.
+    found += check_lineage(history, Path(earlier)) if earlier else ()
 
-    # 5. Checkpoints, for what the log cannot show about itself.
+    # 5. The study, executed again.
+    obstacle, rerun = _obstacle(state.stage, plan), Reexecution()
+    if study and plan and not obstacle:
+        if not (is_registered(code, path, state) if code else state.study_sha256 is None):
+            text = "The study's files are not the recorded ones. `run --amend REASON` records a change."
+            found.append(violation("study_file", [], text))
+        with active(code):
+            rerun = reexecute(study.protocol, study.events, plan, history, keyless=keyless)
+        found += _deviations(rerun)
+        for note in (note for note in rerun.implied if note.type in UNIT_EVENTS):
+            incidents.see(Event(0, "", note.type, note.key, note.data, "", ""))
+            state.apply(note.type, note.key, note.data)
+
+    # 6. Checkpoints, for what the log cannot show about itself.
     covered, contradicted = _checkpoints(verification, checkpoints, public_keys)
 
     drops = list(incidents.drops(study.contingencies if study else {}))
-    caveats = [allowed("caveat", [], text) for text in study.caveats(own)] if study and study.caveats else []
+    with active(code):
+        declared = list(_declared(study, plan, own)) if study else []
     deviations = sorted(
-        [*drops, *found, *contradicted, *incidents.others(), *caveats], key=lambda d: d.allowed
+        [*drops, *found, *contradicted, *incidents.others(), *declared], key=lambda d: d.allowed
     )
     attrition = incidents.attrition()
+    lineage = Check("the earlier ledger", bool(earlier), "" if earlier else "name it with `audit --from`")
     result = Audit(
         ok=all(deviation.allowed for deviation in deviations),
+        status=0,
         head=verification.end.hash,
         events=verification.end.seq,
         study=state.plan.get("study"),
         state=state.stage,
         simulated=state.simulated,
         imported=state.stage == "imported",
+        derived=state.derived is not None,
         addresses=tuple(incidents.addresses),
         unit=incidents.unit,
         planned=attrition[0].count if attrition else None,
         realized=attrition[-1].count if attrition else None,
         attrition=tuple(attrition),
+        other_phases=tuple(count_phases(state)[1:]),
+        remarks=(*remarks.warnings(), *remarks.notes(), *_unfinished(rerun)),
         deviations=tuple(deviations),
         checks=(
             Check("hash chain", True),
             Check("event schemas", True),
             Check("order and conduct", bool(attrition), "" if attrition else obstacle),
             Check("re-execution of the study", not obstacle, obstacle),
+            *([lineage] if state.derived else []),
             covered,
         ),
         summary="",
         disclosure="",
     )
-    result = replace(result, summary=summarise(result, drops))
-    return replace(result, disclosure=disclose(result, drops)), plan
+    result = replace(result, status=1 if not result.ok else 4 if left_out(result) else 0)
+    result = replace(result, summary=summarise(result, drops, remarks.warnings()))
+    return Audited(replace(result, disclosure=disclose(result, drops)), study, plan, rerun.implied)
+
+
+def _declared(study: Study, plan: Plan | None, own: Sequence[Event]) -> Iterator[Deviation]:
+    """What the study itself wants disclosed."""
+    yield from (allowed("caveat", [], text) for text in (study.caveats(own) if study.caveats else ()))
+    yield from (
+        allowed("departure", [], text)
+        for text in (study.departures(plan) if study.departures and plan else ())
+    )
+
+
+def _unfinished(rerun: Reexecution) -> list[str]:
+    places = [
+        f"{unit} had {replies:,} replies and lacks {key}" for unit, (replies, key) in rerun.unfinished.items()
+    ]
+    return [f"How far each unfinished unit got: {'; '.join(places[:1000])}."] if places else []
 
 
 def _chain(verification: Verification) -> list[Deviation]:
@@ -122,6 +179,13 @@ def _chain(verification: Verification) -> list[Deviation]:
 def _deviations(rerun: Reexecution) -> Iterator[Deviation]:
     for kind, seqs, text in rerun.findings:
         yield violation(kind, filter(None, seqs), f"{text}.")
+    if ends := [note.data["unit"] for note in rerun.implied if note.type in UNIT_EVENTS]:
+        yield allowed(
+            "completed",
+            [],
+            f"The log holds every call of {counted(len(ends), 'unit')} ({listed(ends)}), but no end. "
+            "The audit and the analysis count them as the study ends them.",
+        )
     if strays := sorted(rerun.strays):
         names = listed([f"{event.type} {event.key or 'with no key'}" for event in strays])
         text = f"The study does not account for {counted(len(strays), 'event')}: {names}."
@@ -138,7 +202,7 @@ def _obstacle(stage: str, plan: Plan | None) -> str:
         return "no plan is registered"
     if stage == "imported":
         return "imported data have no protocol to execute"
-    return "" if plan else "name the study's file with --study"
+    return "" if plan else "name the study's file with --study, or use --trust-code"
 
 
 def _checkpoints(

@@ -1,37 +1,42 @@
 """The rules of order and conduct that executing the study again cannot see."""
 
+import builtins
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
-import orjson
 from pydantic import ValidationError
 
 from ...ledger.log.format import Event
 from ...ledger.models.outcomes import is_pinned_model
 from ...ledger.runner.registration import has_size, is_operational
 from ...ledger.steps.differences import differences
-from ...ledger.steps.history import FAMILIES, is_about_the_run
-from ...ledger.steps.state import State, amended
-from ...ledger.study.battery import battery_problem
-from ...ledger.study.definition import Study, StudyFile, find_study
+from ...ledger.steps.history import FAMILIES, MATERIALS, History, is_about_the_run
+from ...ledger.steps.state import IMPORTED, amended
+from ...ledger.study.code import StudyCode
+from ...ledger.study.definition import Study, find_study
+from ...ledger.study.plans import plan_values, stored_plan
 from ...schemas.catalog import EVENTS, first_mistake
 from ...schemas.errors import InputError
-from ...schemas.events import Question
+from ...schemas.events import ENGINE, EventData, Versions
 from ...schemas.plan import Plan
 from ...schemas.wording import counted
 from .findings import Deviation, violation
+from .materials import material_problem
 
-_BETWEEN_RUNS = ("model.interrupted", "http.interrupted")
+_BETWEEN_RUNS = ("model.interrupted", "http.interrupted", "work.interrupted")
+_AFTER_THE_END = ("study.amended", "software.changed", "file.stored")
 
 
 class Conduct:
     """Sees each valid event in order, just before `state` does."""
 
-    def __init__(self, state: State, file: StudyFile | None) -> None:
+    def __init__(self, history: History, code: StudyCode | None) -> None:
         self.study: Study | None = None
         self.plan: Plan | None = None
         """As registered, if the study is at hand and the plan is valid."""
-        self._state, self._file = state, file
+        self._history, self._state, self._file = history, history.state, code
+        self._own_types: dict[str, type[EventData]] = {}
         self._running = False
         self._asked: dict[str | None, object] = {}
         self._imported: set[str] = set()
@@ -44,10 +49,14 @@ class Conduct:
                 kind, seqs, text + (f" This holds for {counted(len(seqs), 'event')}." if seqs[1:] else "")
             )
 
+    def schema_of(self, type: str) -> "builtins.type[EventData] | None":
+        """The schema of a type of the engine's, or of one that the study declares."""
+        return EVENTS[type] if self._history.belongs_to_the_engine(type) else self._own_types.get(type)
+
     def admits(self, event: Event) -> bool:
         """Check an event. False if it must not change the state."""
         type, state = event.type, self._state
-        if type not in EVENTS or type.startswith("ledger."):
+        if self.schema_of(type) is None or type.startswith("ledger."):
             return True
         if type.startswith("model."):
             self._check_model(event)
@@ -58,10 +67,14 @@ class Conduct:
             and state.counts[type]
         ):
             return self._break("repeated_event", event, f"There is a second {type}.")
-        if (state.stage == "imported") != type.endswith(".imported"):
+        if (state.stage == "imported") != type.endswith(IMPORTED):
             return self._break("mixed_sources", event, "Imported data and the events of a run are mixed.")
-        if state.stage in ("finished", "stopped") and type not in ("study.amended", "software.changed"):
+        if (event.key is None) != (is_about_the_run(type) and type not in MATERIALS) and type in EVENTS:
+            return self._break("unaccounted_event", event, f"A {type} has a key that does not fit its type.")
+        if state.stage in ("finished", "stopped") and type not in _AFTER_THE_END:
             self._break("after_the_end", event, f"The log goes on after the study was {state.stage}.")
+        elif type == "text.stored":
+            pass
         elif type in _BETWEEN_RUNS or is_about_the_run(type):
             self._running = type == "run.started"
         elif not self._running and state.stage != "imported":
@@ -84,7 +97,9 @@ class Conduct:
         data = event.data
         name = data["plan"].get("study")
         try:
-            self.study = find_study(name, self._file)
+            self.study = find_study(
+                name, self._file.study if self._file else None, data["versions"]["protocol"]
+            )
         except InputError:
             if self._file:
                 raise
@@ -104,8 +119,9 @@ class Conduct:
             )
         if self._file is None and data["study_sha256"] is not None:
             self._break("study_file", event, "A built-in study is registered with the fingerprint of a file.")
-        if self._file is None and data["plan"].keys() < type(plan).model_fields.keys():
-            self._break("invalid_plan", event, "The registered plan does not have every default filled in.")
+        if data["versions"].get("engine", 1) not in range(1, ENGINE + 1):
+            self._break("unknown_protocol", event, "A later release of studyledger wrote this ledger.")
+        self._own_types = {model.type: model for model in self.study.events}
         if not has_size(plan, data["planned"]):
             self._break("mismatch", event, "The planned size is not that of the plan.")
         if plan.seed is not None and (
@@ -117,46 +133,52 @@ class Conduct:
 
     def _read_plan(self, values: dict[str, object]) -> Plan:
         """With no study at hand, only the part that all plans share can be read."""
-        model, extra = (self.study.plan, None) if self.study else (Plan, "ignore")
         try:
-            plan = model.model_validate_json(orjson.dumps(values), strict=True, extra=extra)
+            plan = stored_plan(
+                self.study.plan if self.study else Plan, self._shared(values), partly=not self.study
+            )
         except ValidationError as error:
             raise ValueError(first_mistake(error)) from None
         if plan.operations.max_calls is None or plan.operations.max_usd is None:
             raise ValueError("it has no caps")
         return plan
 
+    def _shared(self, values: dict[str, object]) -> dict[str, object]:
+        """A study that is not at hand may have given the shared keys other types, apart from these."""
+        return values if self.study else {name: values.get(name) for name in ("study", "seed", "operations")}
+
     def _check(self, event: Event) -> bool:
         state, data = self._state, event.data
+        if found := material_problem(event, self._history, self.plan):
+            self._break(found[0], event, found[1])
         match event.type:
-            case "battery.frozen":
-                battery = self._read_plan(state.plan).battery
-                questions = [Question.model_validate(row) for row in data["questions"]]
-                if problem := battery_problem(battery, questions) if battery else "the plan pins none":
-                    self._break("battery", event, f"The logged battery is not the frozen one: {problem}.")
+            case "unit.started" if (data.get("phase") is None) != (state.engine == 1):
+                self._break("mismatch", event, "A unit's phase is not logged as this engine logs it.")
             case "run.started":
-                if state.plan.get("battery") and state.questions is None:
-                    self._break("battery", event, "The run started before its battery was logged.")
                 if not state.counts["rehearsal.passed"]:
                     self._break("no_rehearsal", event, "The run started before a rehearsal had passed.")
-                if state.spend.in_flight or state.http_in_flight:
+                if state.spend.in_flight or state.http_in_flight or state.work_in_flight:
                     self._break(
                         "missing_event", event, "An attempt before this resume has no outcome and no mark."
                     )
             case "run.paused" | "study.stopped" if data["units_ended"] != state.units_ended:
                 text = f"{event.type} counts {data['units_ended']} ended units, not {state.units_ended}."
                 self._break("missing_event", event, text)
-            case "software.changed" if data["old"] != state.versions:
-                self._break(
-                    "mismatch", event, "A change of software does not start from the versions in use."
+            case "software.changed" if data["old"] != state.versions or not _keeps_formats(data):
+                return self._break(
+                    "mismatch", event, "A change of software does not follow from the versions in use."
                 )
-            case type if type.endswith(".imported"):
+            case type if type.endswith(IMPORTED):
                 if event.key is None or event.key in self._imported:
                     return self._break("repeated_event", event, "An imported row has no key of its own.")
                 self._imported.add(event.key)
             case "study.amended":
                 return self._check_amendment(event)
-            case "model.requested":
+            case _ if data.get("reused") is not None and event.type in FAMILIES and not state.derived:
+                self._break(
+                    "mismatch", event, "An outcome is said to be reused, and the ledger is not derived."
+                )
+            case "model.requested" if not data.get("reused"):
                 if cap := state.spend.cap_in_the_way(data["ceiling_usd"] or 0.0, state.plan["operations"]):
                     self._break("cap_exceeded", event, f"A call was made past the cap {cap}.")
             case "model.responded" | "http.responded":
@@ -168,10 +190,15 @@ class Conduct:
 
     def _check_amendment(self, event: Event) -> bool:
         try:
-            self._read_plan(plan := amended(self._state.plan, event.data["changes"]))
-        except (KeyError, TypeError, ValueError):
+            old, new = self._state.plan, amended(self._state.plan, event.data["changes"])
+            plans = self._read_plan(old), self._read_plan(new)
+        except (LookupError, TypeError, ValueError, AttributeError):
             return self._break("amendment", event, "An amendment does not lead from the plan to a valid one.")
-        for change in differences(self._state.plan, plan):
+        if self.study:  # With the keys that were added since the plan was stored.
+            old, new = map(plan_values, plans)
+        elif old.keys() != new.keys():
+            return self._break("amendment", event, "An amendment adds a key to the plan.")
+        for change in differences(old, new):
             if self.study and not is_operational(self.study.plan, change.key):
                 return self._break(
                     "amendment", event, f"An amendment changes {change.key}, which may never change."
@@ -180,7 +207,7 @@ class Conduct:
 
     def _check_model(self, event: Event) -> None:
         if event.type == "model.requested":
-            self._asked[event.key] = event.data["request"].get("model")
+            self._asked[event.key] = event.data.get("model") or event.data["request"].get("model")
             return
         asked, answered = self._asked.pop(event.key, None), event.data.get("model")
         pinned = self._state.registration and asked and answered and event.type != "model.failed"
@@ -190,3 +217,9 @@ class Conduct:
     def _break(self, kind: str, event: Event, text: str) -> bool:
         self._broken[kind, text].append(event.seq)
         return False
+
+
+def _keeps_formats(change: dict[str, Any]) -> bool:
+    """A ledger keeps the protocol and the wire formats that it was registered with."""
+    old, new = Versions.model_validate(change["old"]), Versions.model_validate(change["new"])
+    return (old.protocol, old.formats) == (new.protocol, new.formats) and old.engine <= new.engine <= ENGINE

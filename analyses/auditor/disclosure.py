@@ -12,9 +12,12 @@ _STATES = {
     "stopped": "The study was stopped early.",
     "imported": "The data were IMPORTED, and the log cannot vouch for how they were gathered.",
 }
+_OPTIONAL = ("checkpoints", "the earlier ledger")
+"""Checks that need more than the ledger and its study."""
+DERIVED = "DERIVED: this plan was registered after an earlier ledger had been run, not before the data."
 
 
-def summarise(audit: Audit, drops: Sequence[Deviation]) -> str:
+def summarise(audit: Audit, drops: Sequence[Deviation], warnings: Sequence[str]) -> str:
     """The lines that a reader must see before any result."""
     lines: list[str] = []
     if violations := [deviation for deviation in audit.deviations if not deviation.allowed]:
@@ -27,6 +30,7 @@ def summarise(audit: Audit, drops: Sequence[Deviation]) -> str:
         lines.append(
             "SIMULATED: these data come from the sandbox, and say nothing about any real model or platform."
         )
+    lines += [*[DERIVED] * audit.derived, *warnings]
     if audit.planned is None:
         sentences = [
             f"No plan is registered in these {counted(audit.events, 'event')}, so none could be held to."
@@ -37,20 +41,24 @@ def summarise(audit: Audit, drops: Sequence[Deviation]) -> str:
         ]
     else:
         sentences = [f"Realized n = {audit.realized:,} of {counted(audit.planned, audit.unit)}."]
+    sentences += [
+        f"Apart from these, {p.finished:,} of {counted(p.planned, p.noun)} finished."
+        for p in audit.other_phases
+    ]
     sentences += [_STATES.get(audit.state, ""), *(drop.text for drop in drops)]
     if others := sum(deviation.allowed for deviation in audit.deviations) - len(drops):
         sentences.append(f"The disclosure lists {counted(others, 'further allowed deviation')}.")
     elif not audit.deviations and audit.planned is not None:
         sentences.append("No deviation from the plan was found.")
-    sentences += [f"NOT CHECKED: {check.name} ({check.note})." for check in _left_out(audit)]
+    sentences += [f"NOT CHECKED: {check.name} ({check.note})." for check in left_out(audit)]
     return "\n".join(printable(line) for line in [*lines, " ".join(filter(None, sentences))])
 
 
-def _left_out(audit: Audit) -> list[Check]:
+def left_out(audit: Audit) -> list[Check]:
     """The checks that this ledger calls for, and did not get."""
     if audit.state in ("unregistered", "imported"):
         return []
-    return [check for check in audit.checks if not check.applied and check.name != "checkpoints"]
+    return [check for check in audit.checks if not check.applied and check.name not in _OPTIONAL]
 
 
 def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
@@ -59,6 +67,8 @@ def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
         blocks.append(
             "\n".join(f"- {'' if d.allowed else '**Violation.** '}{_plain(_cited(d))}" for d in rest)
         )
+    blocks += [_fenced(deviation.diff) for deviation in audit.deviations if deviation.diff]
+    blocks += [_plain(remark) for remark in audit.remarks if printable(remark) not in audit.summary]
     if audit.attrition:
         rows = [f"| {_plain(stage.label)} | {stage.count:,} |" for stage in audit.attrition]
         blocks.append("\n".join([f"| Stage | {_plain(audit.unit.capitalize())}s |", "|---|--:|", *rows]))
@@ -75,7 +85,7 @@ def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
 
 
 def as_text(audit: Audit) -> str:
-    verdict = "FAILED" if not audit.ok else "passed in part" if _left_out(audit) else "passed"
+    verdict = "FAILED" if not audit.ok else "passed in part" if left_out(audit) else "passed"
     lines = [f"Audit {verdict}: {audit.study or 'no study'}, {audit.state}"]
     lines[0] += ", SIMULATED" * audit.simulated
     if audit.attrition:
@@ -96,6 +106,12 @@ def as_text(audit: Audit) -> str:
         for c in audit.checks
     ]
     return "\n".join([*map(printable, lines), "", audit.disclosure.rstrip()])
+
+
+def _fenced(diff: str) -> str:
+    """A code block that nothing in the diff can close."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", diff)))
+    return f"{fence}diff\n{printable(diff, keep_newlines=True)}\n{fence}"
 
 
 def _cited(deviation: Deviation) -> str:

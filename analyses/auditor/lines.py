@@ -1,16 +1,19 @@
 """Each line must have one reading, and fit the schema of its type."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...ledger.log.format import Event, Position, as_event
 from ...ledger.log.reader import read_lines
 from ...ledger.log.values import read_exact
-from ...schemas.catalog import EVENTS, misfit
+from ...schemas.catalog import misfit
+from ...schemas.events import EventData
 from .findings import Deviation, violation
 
 
-def valid_events(path: Path, end: Position, found: list[Deviation]) -> Iterator[tuple[int, Event]]:
+def valid_events(
+    path: Path, end: Position, found: list[Deviation], schema_of: Callable[[str], type[EventData] | None]
+) -> Iterator[tuple[int, Event]]:
     """The offset and event of each valid line. The others go to `found`, and play no further part."""
     for seq, (offset, line) in enumerate(read_lines(path, end=end), 1):
         try:
@@ -18,7 +21,7 @@ def valid_events(path: Path, end: Position, found: list[Deviation]) -> Iterator[
         except ValueError as error:
             found.append(violation("ambiguous_json", [seq], f"Line {seq} has no single reading: {error}."))
             continue
-        if event.type in EVENTS and (problem := misfit(event.type, event.data)):
+        if (schema := schema_of(event.type)) and (problem := misfit(schema, event.data)):
             found.append(violation("schema", [seq], f"Event {seq} does not fit its schema: {problem}."))
         else:
             yield offset, event

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...ledger.log.reader import StrPath
 from ...ledger.steps.signals import explain
-from ...ledger.study.definition import load_study_file
+from ...ledger.study.code import active, open_study
 from ...ledger.study.plans import read_plan
 from ...schemas.errors import InputError, StudyLedgerError
 from ..results import Result
@@ -29,7 +29,7 @@ def simulate_plan(
 
     Those that are left empty take the study's defaults. One that its `power` does not take is refused.
     """
-    file = load_study_file(Path(study)) if study else None
+    file = open_study(None, study)
     definition, plan = read_plan(Path(path), file)
     power = definition.function("power")
     if power is None:
@@ -46,7 +46,8 @@ def simulate_plan(
             f"It takes {', '.join(_OPTIONS[name] for name in taken) or 'only --studies and --seed'}."
         )
     try:
-        result = power(plan, studies=studies, seed=seed, **given)
+        with active(file):
+            result = power(plan, studies=studies, seed=seed, **given)
     except Exception as error:
         if file and not isinstance(error, StudyLedgerError):
             raise InputError(f"The simulation in {study} raised {explain(error)}") from error

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ...ledger.cli.checkpoints import checkpoint_options
 from ...ledger.cli.options import FILE, ledger_argument, study_option
 from ...ledger.cli.terminal import notice
 
@@ -13,12 +14,20 @@ from ...ledger.cli.terminal import notice
 @ledger_argument
 @click.option("-o", "--output", type=FILE, help="The page to write. Default: the ledger's name, with .html.")
 @study_option
+@checkpoint_options
 @click.option(
     "--files",
     type=click.Path(file_okay=False, path_type=Path),
     help="Also save each figure there as SVG and PDF, and each table as CSV and Parquet.",
 )
-def report(ledger: Path, output: Path | None, study: Path | None, files: Path | None) -> None:
+def report(
+    ledger: Path,
+    output: Path | None,
+    study: Path | None,
+    checkpoints: tuple[Path, ...],
+    public_keys: tuple[Path, ...],
+    files: Path | None,
+) -> None:
     """Write the audit, the results and their figures as one page that works offline.
 
     If the audit finds a violation, the page says so at its top and the status is 1.
@@ -30,7 +39,9 @@ def report(ledger: Path, output: Path | None, study: Path | None, files: Path | 
     from .page import write_report
 
     output = output or ledger.parent / f"{ledger.stem}.html"
-    audit, _ = write_report(ledger, output, study=study, files=files)
+    audit, _ = write_report(
+        ledger, output, study=study, files=files, checkpoints=checkpoints, public_keys=public_keys
+    )
     notice(audit.summary)
     notice(f"Wrote {output}" + (f", and its figures and tables in {files}" if files else ""))
-    sys.exit(0 if audit.ok else 1)
+    sys.exit(audit.status)

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from ...ledger.log.outputs import spare_ledgers
 from ...ledger.log.reader import StrPath
 from ...ledger.steps.signals import explain
+from ...ledger.study.code import StudyCode, StudySource, active, open_study
 from ...schemas.description import Description
 from ...schemas.errors import InputError
 from ..analysis import examine
@@ -25,7 +26,14 @@ _PLACE_OF_TRANSCRIPTS = "<!-- transcripts -->"
 
 
 def write_report(
-    ledger: StrPath, out: StrPath, *, study: StrPath | None = None, files: StrPath | None = None
+    ledger: StrPath,
+    out: StrPath,
+    *,
+    study: StudySource = None,
+    trust_code: bool = False,
+    files: StrPath | None = None,
+    checkpoints: Sequence[StrPath] = (),
+    public_keys: Sequence[StrPath] = (),
 ) -> tuple[Audit, Result | None]:
     """Write the page to `out`, and its figures and tables to the folder `files`.
 
@@ -33,15 +41,20 @@ def write_report(
     """
     path, target = Path(ledger), Path(out)
     _check_target(target)
-    with examine(path, study=study) as (audit, db, result), drawing.style():
+    code = open_study(path, study, trust_code)
+    with (
+        examine(path, study=code, checkpoints=checkpoints, public_keys=public_keys) as found,
+        drawing.style(),
+    ):
+        audit, db, result = found.audit, found.db, found.result
         index = read_index(path, audit.events)
         description = Description()
         flow = [record.attrition_figure(audit)] if audit.attrition else []
         attrition = [record.attrition_table(audit)] if audit.attrition else []
-        figures = _figures(result, study) if result else []
+        figures = _figures(result, code) if result else []
         for figure in [*flow, *figures]:
             drawing.mark(figure.drawing, audit.simulated, audit.ok)
-        sections = result.sections() if result else ()
+        sections = result.all_sections() if result else ()
         usage = record.usage(db, audit, index)
         tables = [table for section in [*sections, usage] for table in section.tables]
         saved = Files(path, audit, [*figures, *flow], [*tables, *attrition])
@@ -51,8 +64,8 @@ def write_report(
             ledger=path.name,
             audit=audit,
             marks=drawing.warning_words(audit.simulated, audit.ok),
-            verdict=result.headline() if result else None,
-            study_file=Path(study).name if study else None,
+            verdict=result.announcement() if result else None,
+            study_file=code.main if code else None,
             title="",
             opening=opening.opening(description, opening.models_in_words(db, audit, ())),
             method=opening.method(description),
@@ -97,9 +110,10 @@ def _summary(audit: Audit) -> list[str]:
     return text.split("\n")
 
 
-def _figures(result: Result, study: StrPath | None) -> list[Figure]:
+def _figures(result: Result, study: StudyCode | None) -> list[Figure]:
     try:
-        figures = list(result.figures())
+        with active(study):
+            figures = result.all_figures()
         for figure in figures if study else ():
             # Some faults show only when a figure is drawn.
             drawing.render(figure.drawing, "svg")

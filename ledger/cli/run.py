@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from ...schemas.errors import RunStopped
-from .options import FILE, json_option, ledger_argument, study_option
+from .options import FILE, json_option, ledger_argument, study_options
 from .terminal import notice, show
 
 
@@ -15,23 +15,30 @@ from .terminal import notice, show
 @click.option(
     "--plan", type=FILE, help="The plan to register. A resume needs none, and holds it to the registered one."
 )
-@study_option
+@study_options
 @click.option("--sandbox", is_flag=True, help="Use the simulated services, and mark the ledger as simulated.")
 @click.option(
     "--limit", type=click.IntRange(0), help="Pause once the ledger holds this many questions or other units."
 )
 @click.option(
-    "--amend", metavar="REASON", help="Accept and log a change of operational values or of the study file."
+    "--amend", metavar="REASON", help="Accept and log a change of operational values or of the study's files."
 )
 @click.option(
     "--register-only", is_flag=True, help="Stop after the registration, and print a checkpoint to deposit."
 )
+@click.option(
+    "--from", "earlier", type=FILE, help="Reuse the outcomes of this ledger, and pay only for what differs."
+)
+@click.option("--reason", help="Why the ledger is derived with --from. The disclosure quotes it.")
 @click.option("--key", type=FILE, help="Sign that checkpoint with a key from `keygen`.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before the first spending.")
 def run(
     ledger: Path,
     plan: Path | None,
     study: Path | None,
+    trust_code: bool,
+    earlier: Path | None,
+    reason: str | None,
     sandbox: bool,
     limit: int | None,
     amend: str | None,
@@ -44,6 +51,7 @@ def run(
     \b
     Example:
       studyledger run study.jsonl --plan plan.toml --limit 5
+      studyledger run again.jsonl --from study.jsonl --study mended.py --reason "A parser bug"
     """
     from ..runner.runs import describe_head, run_study
 
@@ -55,9 +63,21 @@ def run(
         raise click.UsageError(
             "--key signs the checkpoint of --register-only. Later, use `studyledger checkpoint`."
         )
-    options = {"sandbox": sandbox, "register_only": register_only}
+    if reason is not None and not earlier:
+        raise click.UsageError("--reason goes with --from. To amend a ledger, use --amend REASON.")
     head = run_study(
-        ledger, plan, study=study, limit=limit, amend=amend, say=notice, confirm=confirm, **options
+        ledger,
+        plan,
+        study=study,
+        trust_code=trust_code,
+        sandbox=sandbox,
+        limit=limit,
+        amend=amend,
+        register_only=register_only,
+        earlier=earlier,
+        reason=reason,
+        say=notice,
+        confirm=confirm,
     )
     if register_only:
         from ..checkpoints import checkpoint
@@ -87,6 +107,7 @@ def stop(ledger: Path, reason: str) -> None:
 @ledger_argument
 @json_option
 @click.option("--study", type=FILE, hidden=True, expose_value=False)  # accepted, as by the other commands
+@click.option("--trust-code", is_flag=True, hidden=True, expose_value=False)
 def status(ledger: Path, as_json: bool) -> None:
     """Show progress, spend and incidents, also during a run.
 

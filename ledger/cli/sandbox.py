@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from .options import FILE, study_option
+from .options import FILE, study_file_option
 from .terminal import notice, show
 
 
@@ -12,7 +12,7 @@ from .terminal import notice, show
 @click.option(
     "--plan", type=FILE, help="Simulate this plan's services, with its battery and [sandbox] settings."
 )
-@study_option
+@study_file_option
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, help="The port on 127.0.0.1. Default: any free one."
 )
@@ -28,19 +28,15 @@ def sandbox(plan: Path | None, study: Path | None, port: int) -> None:
     from contextlib import suppress
     from threading import Event
 
+    from ..runner.setup import set_up
     from ..sandbox.server import serve
-    from ..study.battery import checked_battery
-    from ..study.definition import find_study, load_study_file
-    from ..study.plans import check_plan, read_plan
+    from ..study.code import active, open_study
+    from ..study.definition import find_study
 
-    file = load_study_file(study) if study else None
-    if plan:
-        definition, values = read_plan(plan, file)
-    else:  # The peer-review study needs no file, and has both services.
-        definition = file.study if file else find_study("peer-review", None)
-        values = check_plan(definition, {"study": definition.name}, "The default plan")
-    questions = checked_battery(values, plan.parent if plan else Path())
-    with suppress(KeyboardInterrupt), serve(*definition.services(values, questions), port=port) as address:
+    code = open_study(None, study)
+    # The peer-review study needs no file, and has both services.
+    setup = set_up(plan or (None if code else find_study("peer-review").plan()), code)
+    with suppress(KeyboardInterrupt), active(code), serve(*setup.services(), port=port) as address:
         show(address)
         notice(f"SIMULATED services. Use ANTHROPIC_BASE_URL={address} with any key. Ctrl-C ends them.")
         Event().wait()

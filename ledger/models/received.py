@@ -15,6 +15,8 @@ from ..log.format import MAX_EVENT_BYTES
 from ..log.values import check_exact, read_exact
 
 SANDBOX_HEADER = "x-studyledger-sandbox"
+SANDBOX_ID = "sandbox_"
+"""In the ids of the stand-in's replies."""
 STEP_HEADER = "x-studyledger-step"
 KEPT_HEADERS = ("content-type", "request-id", "x-request-id", "retry-after")
 MAX_BODY_BYTES = MAX_EVENT_BYTES * 5 // 8  # Its base64 still fits an event.

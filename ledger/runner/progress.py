@@ -37,7 +37,8 @@ class Progress:
 
     def _line(self, final: bool) -> str:
         state, size, replies = self._state, self._size, self._state.counts["model.responded"]
-        line = f"{state.units_ended}/{size.units} {size.unit}s, {state.spend.calls:,} calls, "
+        noun = "unit" if len(state.rehearsal.get("phases", ())) > 1 else size.unit
+        line = f"{state.units_ended}/{size.units} {noun}s, {state.spend.calls:,} calls, "
         line += f"${state.spend.usd:.4f}{' (simulated)' if state.simulated else ''}"
         if replies > self._first and not final:
             left = max(0, self._goal - replies) * (monotonic() - self._started) / (replies - self._first)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..log.format import Position
 from ..log.reader import StrPath
 from ..steps.history import read_history
+from ..steps.phases import Phase, count_phases
 from ..steps.state import State
 from .lock import is_running
 
@@ -21,6 +23,9 @@ class Status:
     planned_units: int | None
     finished_units: int
     dropped_units: int
+    other_phases: tuple[Phase, ...]
+    reused_calls: int
+    """Taken over from an earlier ledger, at no cost."""
     planned_calls: int | None
     calls: int
     """Attempts, over all resumes."""
@@ -49,6 +54,9 @@ class Status:
         if self.planned_units is not None:
             done = f"{self.finished_units:,} of {self.planned_units:,} {self.unit}s finished"
             rows["Progress"] = f"{done}, {self.dropped_units:,} dropped"
+            for phase in self.other_phases:
+                rows["Progress"] += f"; {phase.finished:,} of {phase.planned:,} {phase.noun}s finished"
+            calls += f", {self.reused_calls:,} reused" if self.reused_calls else ""
             calls += f" ({self.planned_calls:,} calls planned, cap {self.max_calls:,})"
             spend += f" (cap ${self.max_usd:,.2f})"
         if self.unknown_usd:
@@ -71,7 +79,12 @@ class Status:
 def status(ledger: StrPath) -> Status:
     path = Path(ledger)
     history = read_history(path)
-    state, spend, counts = history.state, history.state.spend, history.state.counts
+    return status_of(path, history.state, history.end)
+
+
+def status_of(path: Path, state: State, end: Position) -> Status:
+    spend, counts = state.spend, state.counts
+    main, *others = count_phases(state) or [Phase(None, "unit", 0, 0, 0, 0)]
     stage = "running" if state.stage == "unfinished" and is_running(path) else state.stage
     planned: dict[str, Any] = (
         state.registration["planned"] if state.registration and stage != "imported" else {}
@@ -82,9 +95,11 @@ def status(ledger: StrPath) -> Status:
         stage=stage,
         simulated=state.simulated,
         unit=planned.get("unit", "unit"),
-        planned_units=planned.get("units"),
-        finished_units=counts["unit.finished"],
-        dropped_units=counts["unit.dropped"],
+        planned_units=main.planned if planned else None,
+        finished_units=main.finished,
+        dropped_units=main.dropped,
+        other_phases=tuple(others),
+        reused_calls=state.reused,
         planned_calls=planned.get("calls"),
         calls=spend.calls,
         max_calls=caps.get("max_calls"),
@@ -95,18 +110,18 @@ def status(ledger: StrPath) -> Status:
         unpriced_calls=spend.unpriced,
         max_usd=caps.get("max_usd"),
         blocks=counts["model.blocked"],
-        conflicts=sum(count for type, count in counts.items() if type.endswith(".conflict")),
+        conflicts=state.conflicts,
         retries=spend.retries,
         interrupted=counts["model.interrupted"] + counts["http.interrupted"],
         paused=state.pause["message"] if state.pause and stage == "unfinished" else None,
-        events=history.end.seq,
-        head=history.end.hash,
+        events=end.seq,
+        head=end.hash,
         next=_next(shlex.quote(str(path)), stage, state),
     )
 
 
 def _next(ledger: str, stage: str, state: State) -> str:
-    study = " --study YOUR_STUDY.py" if state.study_sha256 else ""
+    study = f" --study {shlex.quote(state.main or 'YOUR_STUDY.py')}" if state.study_sha256 else ""
     if stage == "running":
         return f"studyledger tail -f {ledger}"
     if stage == "unregistered":

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -37,6 +37,17 @@ Handler = Callable[[Request], Response | None]
 """Called on a thread. None passes the request on to the next handler."""
 
 
+_MISSING = Response(404, {"type": "error", "error": {"type": "not_found_error", "message": "Not found"}})
+
+
+def answer(handlers: Iterable[Handler], request: Request) -> tuple[int, dict[str, str], bytes]:
+    """The status, headers and body from the first handler that takes the request."""
+    response = next(filter(None, (handler(request) for handler in handlers)), _MISSING)
+    body = response.body if isinstance(response.body, bytes) else orjson.dumps(response.body)
+    headers = {"content-type": "application/json", "content-length": str(len(body))}
+    return response.status, headers | {name.lower(): value for name, value in response.headers.items()}, body
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
@@ -54,27 +65,21 @@ def serve(*handlers: Handler, port: int = 0, marked: bool = True) -> Generator[s
         disable_nagle_algorithm = True
         wbufsize = -1
 
-        def answer(self) -> None:
+        def respond(self) -> None:
             url = urlsplit(self.path)
             headers = {name.lower(): value for name, value in self.headers.items()}
             length = int(headers.get("content-length", 0))
             if len(content := self.rfile.read(length)) < length:
                 raise ConnectionAbortedError
             request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, content)
-            missing = Response(
-                404, {"type": "error", "error": {"type": "not_found_error", "message": "Not found"}}
-            )
-            response = next(filter(None, (handler(request) for handler in handlers)), missing)
-            body = response.body if isinstance(response.body, bytes) else orjson.dumps(response.body)
-            sent = {"content-type": "application/json", "content-length": str(len(body))}
-            sent |= {name.lower(): value for name, value in response.headers.items()}
-            self.send_response_only(response.status)
+            status, sent, body = answer(handlers, request)
+            self.send_response_only(status)
             for name, value in (sent | {SANDBOX_HEADER: "1"} if marked else sent).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
 
-        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
 
     try:
         server = _Server(("127.0.0.1", port), Connection)

@@ -27,8 +27,17 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[Difference]:
     if names and set(names) == set(_names(new)) and not any("." in name for name in names):
         for name in names:
             yield from differences(old[name], new[name], f"{key}.{name}" if key else name)
+    elif _tables(old) and len(_tables(old)) == len(_tables(new)):
+        for index, pair in enumerate(zip(_tables(old), _tables(new), strict=True)):
+            yield from differences(*pair, f"{key}.{index}")
     else:
         yield Difference(key, old, new)
+
+
+def _tables(value: Any) -> list[Any]:
+    """The entries of a list of tables, such as models or messages."""
+    entries = cast("list[Any]", value) if isinstance(value, list) else []
+    return entries if all(isinstance(entry, dict) for entry in entries) else []
 
 
 def _names(value: Any) -> list[str]:

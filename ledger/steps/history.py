@@ -1,121 +1,180 @@
 """What a ledger holds already: the state of its study, and where the events of each step are."""
 
+import weakref
 from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import orjson
 
-from ...schemas.catalog import EVENTS, misfit
+from ...schemas.catalog import EVENTS, misfit, without_labels
 from ...schemas.errors import CheckFailed
+from ...schemas.events import UNIT
 from ..log.format import START, Event, Position
 from ..log.reader import line_at, parse_in, read_lines
 from ..log.verify import verify
-from .state import HTTP_OUTCOMES, MODEL_OUTCOMES, UNIT_EVENTS, State
+from .state import HTTP_OUTCOMES, MODEL_OUTCOMES, UNIT_EVENTS, WORK_OUTCOMES, State
+from .texts import is_shortened, whole_request
 
 FAMILIES = {
     **dict.fromkeys(("model.requested", "model.skipped", *MODEL_OUTCOMES), "model."),
     **dict.fromkeys(("http.requested", *HTTP_OUTCOMES), "http."),
+    **dict.fromkeys(("work.started", *WORK_OUTCOMES), "work."),
     **dict.fromkeys(UNIT_EVENTS, "unit."),
 }
+"""The types that make up one step under one key. Any other type is a step by itself."""
+MATERIALS = ("file.stored", "row.frozen", "text.stored")
+NEW_TYPES = frozenset((*MATERIALS, "work.started", *WORK_OUTCOMES))
+"""In a ledger of engine 1, these can only be a study's own."""
+
+Steps = dict[tuple[str, str], list[int]]
+"""The offsets of each step's events, by its family and key."""
 
 
 def family(type: str) -> str:
-    """The types that make up one step under one key: `model.`, `http.`, `unit.`, or a type by itself."""
     return FAMILIES.get(type, type)
 
 
 def is_about_the_run(type: str) -> bool:
     """Whether an event of this type is about a ledger, study or run as a whole, and so is no step."""
-    return (
-        type.startswith(("ledger.", "study.", "battery.", "rehearsal.", "software.", "run."))
-        and type in EVENTS
-    )
+    return type in EVENTS and type not in FAMILIES
 
 
 class History:
     """Only offsets stay in memory, never prompts or replies.
 
-    A resume skips the units that have ended, so steps are indexed only as far back as they are asked for.
+    Unless it is `whole`, the steps of a unit that has ended are forgotten, as a resume skips that unit.
     """
 
-    def __init__(self, path: Path, end: Position = START) -> None:
+    def __init__(self, path: Path, end: Position = START, *, whole: bool = True) -> None:
         self.path, self.end = path, end
         self.state = State()
-        self._offsets: dict[tuple[str, str], list[int]] = {}
+        self.texts: dict[str, int] = {}
+        """The offset of each stored text, by its id."""
+        self._whole = whole
+        self._by_unit: dict[str | None, Steps] = {}
+        self._unlabelled: Steps = {}
+        """The steps that engine 1 logged, which name no unit."""
+        self._taken: dict[str | None, Steps] = {}
+        """The model calls that were handed out. A later request of the unit may continue one."""
         self._recovered_at: int | None = None
-        self._indexed_from = START
-        self._open_units: dict[str | None, Position] = {}
-        self._seen: set[int] = set()
-        """The hash of each step that `catch_up` passed over, so that a key which is used again is noticed."""
+        self._latest: dict[tuple[str | None, str], dict[str, Any]] = {}
+        self._text_at = lru_cache(16)(self._read_text)
 
-    def catch_up(self) -> None:
-        """Verify the events appended since, and bring the state up to date. Call it before `take`."""
-        start, self.end = self.end, verify(self.path, start=self.end).require().end
-        self._indexed_from, apply, see = self.end, self.state.apply, self._seen.add
+    def catch_up(self, until: int | None = None) -> None:
+        """Verify the events appended since, and bring the state up to date."""
+        start, self.end = self.end, verify(self.path, start=self.end, until=until).require().end
         for seq, (offset, line) in enumerate(read_lines(self.path, start=start, end=self.end), start.seq + 1):
             try:
                 event = orjson.loads(line)
                 type, key, data = event["type"], event["key"], event["data"]
-                if key is None and is_about_the_run(type) and misfit(type, data):
+                if key is None and self.belongs_to_the_engine(type) and misfit(EVENTS[type], data):
                     raise ValueError
-                apply(type, key, data)
-            except (KeyError, TypeError, AttributeError, ValueError):
+                self.add(offset, type, key, data)
+            except (LookupError, TypeError, AttributeError, ValueError):
                 raise CheckFailed(
                     f"{self.path}, line {seq}: the event does not fit its schema. See `studyledger audit`."
                 ) from None
-            if type in UNIT_EVENTS or key is None:
-                self._index(offset, type, key)
-                self._open_units.pop(key, None)
-                if type == "unit.started":
-                    self._open_units[key] = Position(offset, seq - 1, event["prev"])
-            else:
-                see(hash((family(type), key)))
 
-    def add(self, offset: int, event: Event) -> None:
+    def belongs_to_the_engine(self, type: str) -> bool:
+        return type in EVENTS and (type not in NEW_TYPES or self.state.engine > 1)
+
+    def add(self, offset: int, type: str, key: str | None, data: dict[str, Any]) -> None:
         """In place of `catch_up`, for a reader that chooses which events count."""
-        self.state.apply(event.type, event.key, event.data)
-        self._index(offset, event.type, event.key)
+        self.state.apply(type, key, data)
+        if key is None:
+            if type == "ledger.recovered":
+                self._recovered_at = self._recovered_at or offset
+        elif self.state.engine == 1:
+            step = type if type in NEW_TYPES else family(type), key
+            self._unlabelled.setdefault(step, []).append(offset)
+        elif type == "text.stored":
+            self.texts.setdefault(key.removeprefix("text/"), offset)
+        elif type not in MATERIALS:
+            unit = unit if isinstance(unit := data.get(UNIT), str) else None
+            self._by_unit.setdefault(unit, {}).setdefault((family(type), key), []).append(offset)
+            if not self._whole and type in ("unit.finished", "unit.dropped"):
+                self._by_unit.pop(data["unit"], None)
 
-    def take(self, family: str, key: str, *, in_open_unit: bool = False) -> list[Event]:
-        """The events of one step, in order. They are handed out once."""
-        if in_open_unit and family != "unit.":
-            self._index_from(next(iter(self._open_units.values()), self.end))
-        if hash((family, key)) in self._seen and not (in_open_unit and (family, key) in self._offsets):
-            self._index_from(START)
-        offsets = self._offsets.pop((family, key), None)
-        if offsets is None:
-            return []
-        with open(self.path, "rb") as file:
-            return [parse_in(self.path, line_at(file, offset)) for offset in sorted(offsets)]
+    def take(self, unit: str | None, family: str, key: str) -> list[Event]:
+        """The events of one step, in order and without their labels. They are handed out once."""
+        steps = self._by_unit.get(unit)
+        offsets = steps.pop((family, key), ()) if steps else ()
+        events = [self.read(offset) for offset in self._unlabelled.pop((family, key), ())]
+        if offsets and family == "model.":
+            self._taken.setdefault(unit, {})[family, key] = offsets
+        return events + [self.step_at(offset) for offset in offsets]
 
-    def may_be_lost(self, family: str, key: str) -> bool:
+    def step_at(self, offset: int) -> Event:
+        """An event without its labels, and with its whole request. That is None if the log lacks a part."""
+        event = self.read(offset)
+        data = without_labels(event.data)
+        if event.type == "model.requested" and is_shortened(data):
+            try:
+                data["request"] = self._whole_request(offset, event)
+            except (LookupError, TypeError):
+                data["request"] = None
+        return event._replace(data=data)
+
+    def leave(self, unit: str) -> None:
+        self._taken.pop(unit, None)
+
+    def pass_over(self, unit: str) -> None:
+        """The steps of this unit, and of the units inside it, will not be asked for."""
+        for family, key in self._by_unit.pop(unit, ()):
+            if family == "unit.":
+                self.pass_over(key.removeprefix("unit/"))
+
+    def steps(self) -> Iterator[tuple[tuple[str, str], list[int]]]:
+        """Each step that has not been taken."""
+        for steps in (self._unlabelled, *self._by_unit.values()):
+            yield from steps.items()
+
+    def may_be_lost(self, unit: str | None, family: str, key: str) -> bool:
         """Whether a recovery cut the log before any event of this step."""
         if self._recovered_at is None:
             return False
-        self._index_from(START)
-        return all(offset > self._recovered_at for offset in self._offsets.get((family, key), ()))
+        offsets = [
+            *self._unlabelled.get((family, key), ()),
+            *self._by_unit.get(unit, {}).get((family, key), ()),
+        ]
+        return all(offset > self._recovered_at for offset in offsets)
 
-    def untaken(self) -> Iterator[Event]:
-        self._index_from(START)
-        for step in list(self._offsets):
-            yield from self.take(*step)
+    def read(self, offset: int) -> Event:
+        return parse_in(self.path, line_at(self._file, offset))
 
-    def _index_from(self, start: Position) -> None:
-        if start.seq < self._indexed_from.seq:
-            for offset, line in read_lines(self.path, start=start, end=self._indexed_from):
-                event = parse_in(self.path, line)
-                if event.type not in UNIT_EVENTS:
-                    self._index(offset, event.type, event.key)
-            self._indexed_from = start
+    def _read_text(self, offset: int) -> str:
+        return self.read(offset).data["text"]
 
-    def _index(self, offset: int, type: str, key: str | None) -> None:
-        if key is not None:
-            self._offsets.setdefault((family(type), key), []).append(offset)
-        elif type == "ledger.recovered":
-            self._recovered_at = self._recovered_at or offset
+    @cached_property
+    def _file(self) -> BinaryIO:
+        file = open(self.path, "rb")  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def _whole_request(self, offset: int, event: Event) -> dict[str, Any]:
+        unit, chain, whole = event.data.get(UNIT), [event.data], dict[str, Any]()
+        while continues := chain[-1].get("continues"):
+            if whole := self._latest.pop((unit, continues["key"]), {}):
+                break
+            step = ("model.", continues["key"])
+            earlier = (self._taken.get(unit, {}).get(step) or self._by_unit[unit][step])[0]
+            if earlier >= offset:
+                raise LookupError(step)
+            chain.append(self.read(offset := earlier).data)
+        for data in reversed(chain):
+            whole = whole_request(
+                data, lambda id: self._text_at(self.texts[id]), lambda _, whole=whole: whole
+            )
+        if event.data.get("continues"):  # The next turn need not walk the whole conversation again.
+            self._latest[unit, event.key or ""] = whole
+            if len(self._latest) > 64:
+                del self._latest[next(iter(self._latest))]
+        return whole
 
 
-def read_history(path: Path) -> History:
-    history = History(path)
+def read_history(path: Path, *, whole: bool = False) -> History:
+    history = History(path, whole=whole)
     history.catch_up()
     return history

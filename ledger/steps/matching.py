@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...schemas.models import Model
+import orjson
+
 from ..log.format import Event
-from ..models.outcomes import read_outcome
+from ..models.calls import ModelCall
 from .differences import differences
-from .state import OTHER_WORLD, State
+from .state import MIXED_SOURCES, REQUESTS, State
 
 
 class Finding(NamedTuple):
@@ -32,8 +33,8 @@ def match_attempts(
     """Each attempt asks for `intent`, has at most one outcome, and follows only one that settled nothing."""
     end, attempts, waiting = None, 0, False
     for event in logged:
-        if event.type.endswith(".requested"):
-            yield from _compare(event, event.type, intent, {name: event.data[name] for name in intent})
+        if event.type in REQUESTS:
+            yield from _compare(event, event.type, intent, {name: event.data.get(name) for name in intent})
             attempts += 1
             if end:
                 yield Finding(
@@ -51,17 +52,19 @@ def match_attempts(
             yield Finding("attempt_out_of_turn", [event.seq], text)
 
 
-def match_replies(logged: Sequence[Event], model: Model, state: State) -> Iterator[Finding]:
+def match_replies(logged: Sequence[Event], call: ModelCall, state: State) -> Iterator[Finding]:
     """What was logged about a model's reply must follow from the reply."""
     for event in logged:
         data = event.data
         if "status" not in data or (
-            data.get("error") == OTHER_WORLD and state.mixes("model.responded", data)
+            data.get("error") == MIXED_SOURCES and state.mixes("model.responded", data)
         ):
             continue
-        type, reading = read_outcome(data, model)
+        type, reading = call.read(data)
         if data["status"] is None:  # Only the run knew why no reply came, and whether it connected.
             del reading["error"], reading["cost_usd"]
+        elif data.get("reused"):  # The earlier ledger paid for it.
+            reading["cost_usd"] = 0.0
         yield from _compare(event, type, reading, {name: data.get(name) for name in reading})
 
 
@@ -73,7 +76,12 @@ def _compare(
             "mismatch", [event.seq], f"{event.key} is logged as {event.type}, but the study gives {type}"
         )
         return
-    for difference in differences(found, expected):
+    if orjson.dumps(found) == orjson.dumps(expected):
+        return
+    unequal = list(differences(found, expected))
+    if not unequal and type == "model.requested":  # The order of a schema's fields steers the reply.
+        yield Finding("mismatch", [event.seq], f"{type} {event.key} has its fields in another order")
+    for difference in unequal:
         old, new = difference.sides()
         text = f"{type} {event.key} has {difference.key or 'data'} = {old}, but the study gives {new}"
         yield Finding("mismatch", [event.seq], text)

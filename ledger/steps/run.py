@@ -1,35 +1,40 @@
 """`Run`: the steps that a study is written in.
 
 Each step looks its key up in the history, and compares what it finds with what the study asks for.
-A subclass says what happens when a step is missing or differs: a live run performs it or stops, and
-a re-execution notes a finding.
+The performer says what happens when a step is missing or differs.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from copy import deepcopy
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import orjson
 
 from ...schemas.catalog import EVENTS, misfit
 from ...schemas.errors import InputError
+from ...schemas.events import SALT, UNIT, EventData
 from ...schemas.models import Model
 from ...schemas.plan import Plan
 from ..log.format import Event
 from ..log.values import write_exact
-from ..models.outcomes import model_requested, reply_text
+from ..models.calls import Prompt, Reply, build_call
 from ..models.received import as_text, body_of
 from .draws import draw
-from .history import FAMILIES, History, family, is_about_the_run
+from .history import NEW_TYPES, History
 from .http import Exchange, HttpCall, Service
-from .lanes import Group, Scope, current_group, current_unit, latest_seq, precedence
+from .lanes import Group, Scope, current_group, current_scope, latest_seq, precedence
 from .matching import Finding, match_attempts, match_note, match_replies
-from .signals import Blocked, Dropped, Halt, Skipped
+from .performer import HttpStep, ModelStep, Note, Performer, Step, WorkStep
+from .signals import EXITS, Blocked, Dropped, Halt, Interrupted, Skipped
+from .state import REQUESTS
 
 T = TypeVar("T")
+StudyProtocol = Callable[["Run", Any], Awaitable[None]]
+
+_ENDS = (Exception, Skipped, Halt, *EXITS)
 
 
 class Task(NamedTuple):
@@ -39,74 +44,81 @@ class Task(NamedTuple):
     question: str
 
 
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    stop_reason: str | None
-    seq: int
-
-
 class Run:
     """What a protocol receives. Every effect goes through it, under a key that is unique in the study."""
 
-    _skips_ended_units = True
-
-    def __init__(self, plan: Plan, history: History) -> None:
-        self._plan, self._history, self._state = plan, history, history.state
-        self._seed: str = (history.state.registration or {})["seed"]
-        self._study = Scope(done=history.state.stage == "finished")
+    def __init__(
+        self, plan: Plan, history: History, performer: Performer, events: Iterable[type[EventData]] = ()
+    ) -> None:
+        self._plan, self._history, self._state, self._performer = plan, history, history.state, performer
+        self._events = {model.type: model for model in events}
+        self._models = plan.called_models()
         self._used: set[tuple[str, str]] = set()
-        self._doubted: set[str] = set()
-        self._priced = {(model.name, model.prices) for model in plan.called_models()}
-        self.questions = [Task(row["task_id"], row["question"]) for row in history.state.questions or ()]
+        self._asked_if_sent: set[str] = set()
+
+    @cached_property
+    def questions(self) -> list[Task]:
+        return [Task(row["task_id"], row["question"]) for row in self._state.questions or ()]
+
+    def items(self, table: str = "items") -> dict[str, dict[str, Any]]:
+        """The frozen rows of a table that the plan names, by id and without its hidden columns."""
+        if table not in (tables := self._plan.item_tables()):
+            raise InputError(
+                f'The plan names no table {table!r}. Add `{table}: Items = Items(file="…")` to it.'
+            )
+        hidden = tables[table].hidden
+        return {
+            id: {name: deepcopy(value) for name, value in row.items() if name not in hidden}
+            for id, row in self._state.items.get(table, {}).items()
+        }
 
     def draw(self, key: str, candidates: Sequence[T], k: int = 1) -> list[T]:
         """Draw `k` candidates, or all if there are fewer. The result depends only on the seed and the key."""
-        return draw(self._seed, key, candidates, k)
+        return draw(self._state.seed, key, candidates, k)
 
-    async def log(self, type: str, key: str, /, **data: Any) -> None:
-        """Record something that the study derived. It is on disk when this returns."""
-        if type in FAMILIES or is_about_the_run(type):
-            raise InputError(f"The event type {type!r} belongs to studyledger. Choose another.")
+    async def log(self, type: str | EventData, key: str, /, **data: Any) -> None:
+        """Record something that the study derived, by its type and fields or as a typed event."""
+        if not isinstance(type, str):
+            type, data = type.type, type.model_dump(mode="json")
         logged, data = self._take(type, key), _as_json(data)
-        if not logged and type in EVENTS and (problem := misfit(type, data)):
-            raise InputError(
-                f"{type} is a built-in type, and this does not fit it ({problem}). Choose another."
-            )
-        await self._note(type, key, data, logged)
+        if type in EVENTS and not (logged and type in NEW_TYPES):
+            raise InputError(f"The event type {type!r} belongs to studyledger. Choose another.")
+        if not logged and (UNIT in data or SALT in data):
+            raise InputError(f"The fields {UNIT} and {SALT} belong to studyledger. Choose other names.")
+        if not logged and type in self._events and (problem := misfit(self._events[type], data)):
+            raise InputError(f"{type} {key} does not fit the type that the study declares ({problem}).")
+        await self._note(Note(current_scope.get().name, key, type, data), logged)
 
     async def ask(
         self,
         key: str,
-        prompt: str | Sequence[Mapping[str, Any]],
+        prompt: Prompt,
         *,
         system: str | None = None,
         model: Model | None = None,
+        schema: Any = None,
+        tools: Any = None,
     ) -> Reply:
         """Call the model with a prompt, or a list of messages. Raises `Blocked` on a block or a refusal."""
-        model = model or self._plan.model
-        if not isinstance(cast("object", model), Model) or (model.name, model.prices) not in self._priced:
+        model, scope = model or self._plan.model, current_scope.get()
+        if model not in self._models:
             raise InputError(
-                f"The model of {key} is not in the plan, so it is neither pinned nor priced. "
+                f"The model of {key} is not in the plan with these settings, so they are not registered. "
                 "Give the plan a field such as `judge: Model = Model(name=…)`, and pass model=plan.judge."
             )
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        request: dict[str, Any] = {"model": model.name, "max_tokens": model.max_tokens, "messages": messages}
-        if system is not None:
-            request["system"] = system
-        if model.temperature is not None:
-            request["temperature"] = model.temperature
-        intent = model_requested(_as_json(request), model.api_version, model)
-        logged = self._take("model.", key)
-        self._report(match_replies(logged, model, self._state))
-        end = await self._call(
-            logged, intent, _ends_a_model_call, partial(self._call_model, key, intent, model)
-        )
+        self._claim("model.", key)
+        async with self._performer.turn(scope.name):
+            logged = self._history.take(scope.name, "model.", key)
+            call = build_call(model, self._state.formats, prompt, system=system, schema=schema, tools=tools)
+            self._performer.report(match_replies(logged, call, self._state))
+            step = partial(ModelStep, scope.name, key, call, group=current_group.get())
+            end = await self._call(logged, call.intent, _ends_a_model_call, step)
         if end.type == "model.skipped":
             raise Skipped(key, end.seq)
         if end.type == "model.blocked":
             raise Blocked(end.data["cause"], f"the call {key}", end.seq)
-        return Reply(reply_text(end.data), end.data["stop_reason"], end.seq)
+        scope.replies += 1
+        return call.reply(end)
 
     async def http(
         self, key: str, service: Service, method: str, path: str, body: Any = None, *, optional: bool = False
@@ -116,47 +128,76 @@ class Run:
         A GET that keeps failing stops the run. If it is `optional`, its last failure is returned instead.
         """
         call = HttpCall(service, method.upper(), path, _as_json(body), optional)
-        if call.method != "GET" and key not in self._doubted and self.may_have_sent(key):
+        if call.method != "GET" and key not in self._asked_if_sent and self.may_have_sent(key):
             raise InputError(
                 f"The ledger was recovered, so {key} may have been sent. Ask run.may_have_sent first."
             )
-        logged = self._take("http.", key)
-        end = await self._call(logged, call.intent, call.settles, partial(self._call_service, key, call))
+        step = partial(HttpStep, current_scope.get().name, key, call)
+        end = await self._call(self._take("http.", key), call.intent, call.settles, step)
         return Exchange(end.data.get("status"), body_of(end.data), end.seq)
 
     def may_have_sent(self, key: str) -> bool:
         """Whether the request `key` may have left in a part of the log that `recover` cut off."""
-        self._doubted.add(key)
-        return self._history.may_be_lost("http.", key)
+        self._asked_if_sent.add(key)
+        return self._history.may_be_lost(current_scope.get().name, "http.", key)
 
-    async def unit(self, name: str, work: Callable[[], Awaitable[Any]]) -> Any:
+    async def once(self, key: str, work: Callable[..., Any], *given: Any, simulated: Any = ...) -> Any:
+        """Do `work(*given)`, which cannot be repeated, and read its JSON result back ever after.
+
+        A rehearsal takes `simulated` for the result. If the process dies during the work, this raises
+        `Interrupted`.
+        """
+        intent = {"given": _as_json(given)}
+        step = partial(
+            WorkStep, current_scope.get().name, key, partial(work, *given), intent["given"], simulated
+        )
+        end = await self._call(self._take("work.", key), intent, lambda end: end.type != "work.failed", step)
+        if end.type == "work.interrupted":
+            raise Interrupted("interrupted_work", f"the work {key}", end.seq)
+        return end.data["result"]
+
+    async def unit(self, name: str, work: Callable[[], Awaitable[Any]], *, phase: str | None = None) -> Any:
         """Do one unit of the study. Returns the JSON value that `work` does, or None if it is dropped."""
-        key, outer = f"unit/{name}", self._scope()
+        name, key, outer = str(name), f"unit/{name}", current_scope.get()
         logged = self._take("unit.", key)
         starts = [event for event in logged if event.type == "unit.started"]
         ends = [event for event in logged if event.type != "unit.started"]
-        if ends and self._skips_ended_units:
+        if ends and not self._performer.repeats(name):
+            self._history.pass_over(name)
             latest_seq.set(ends[0].seq)
             return ends[0].data.get("result")
-        unit = Scope(done=outer.done or bool(ends))
-        unit_token, group_token = current_unit.set(unit), current_group.set(None)
+        start = {"unit": name, "phase": phase or _phase_of(work)}
+        if starts and "phase" not in starts[0].data:  # Engine 1 logged none.
+            del start["phase"]
+        by_operator = ends[0] if len(ends) == 1 and ends[0].data.get("reason") is not None else None
+        unit = Scope(name, done=(outer.done or bool(ends)) and not by_operator)
+        unit_token, group_token = current_scope.set(unit), current_group.set(None)
         try:
-            await self._note("unit.started", key, {"unit": str(name)}, starts)
+            await self._note(Note(outer.name, key, "unit.started", start), starts)
             type, ending = await self._work(unit, work)
             if unit.halted:  # The study caught the Halt, as asyncio.gather can.
                 raise Halt
-            await self._note(type, key, {"unit": str(name), **ending}, ends)
+            await self._note(Note(outer.name, key, type, {"unit": name, **ending}), ends)
             return ending.get("result")
-        except (Exception, Skipped, Halt) as error:
+        except _ENDS as error:
+            if by_operator and isinstance(error, Halt):  # It stands where its calls kept failing.
+                latest_seq.set(by_operator.seq)
+                return None
             outer.halted = True
             self._end_with(error)
             raise Halt from error
         finally:
-            current_unit.reset(unit_token)
+            self._performer.leave(name)
+            self._history.leave(name)
+            current_scope.reset(unit_token)
             current_group.reset(group_token)
 
     async def each(
-        self, items: Mapping[str, T] | Iterable[T], work: Callable[[T], Awaitable[Any]]
+        self,
+        items: Mapping[str, T] | Iterable[T],
+        work: Callable[[T], Awaitable[Any]],
+        *,
+        phase: str | None = None,
     ) -> list[Any]:
         """Do one unit for each item, concurrently. Items are names or numbers, or a mapping from names."""
         if isinstance(items, Mapping):
@@ -166,26 +207,27 @@ class Run:
         started = [name in self._state.units for name, _ in named]
         if started != sorted(started, reverse=True):  # Units start in order, so that none can be picked out.
             text = f"The unit {named[started.index(False)][0]} is not in the log, but a later one is"
-            self._report([Finding("missing_event", [latest_seq.get()], text)])
-        queue, results, start = enumerate(named), dict[int, Any](), latest_seq.get()
+            self._performer.report([Finding("missing_event", [latest_seq.get()], text)])
+        queue, results, start = iter(self._in_order(range(len(named)))), dict[int, Any](), latest_seq.get()
 
         async def worker() -> None:
             latest = start
-            for index, (name, item) in queue:
+            for index in queue:
+                name, item = named[index]
                 latest_seq.set(start)
                 with suppress(Halt):
-                    results[index] = await self.unit(name, partial(work, item))
+                    results[index] = await self.unit(name, partial(work, item), phase=phase)
                 latest = max(latest, latest_seq.get())
             latest_seq.set(latest)
 
-        await self.gather(*(worker() for _ in range(self._plan.operations.concurrency)))
+        await self.gather(*(worker() for _ in range(min(self._performer.width, len(named)))))
         if len(results) < len(named):
             raise Halt
         return [results[index] for index in range(len(named))]
 
     async def gather(self, *lanes: Awaitable[T]) -> list[T]:
         """Run lanes concurrently, and wait for all. Once one raises `Blocked`, the others start no call."""
-        group, latest = Group(), [latest_seq.get()]
+        group, latest = Group(current_group.get()), [latest_seq.get()]
 
         async def follow(lane: Awaitable[T]) -> T:
             current_group.set(group)
@@ -197,7 +239,8 @@ class Run:
             finally:
                 latest.append(latest_seq.get())
 
-        results = await asyncio.gather(*map(follow, lanes), return_exceptions=True)
+        ends = await asyncio.gather(*map(follow, self._in_order(lanes)), return_exceptions=True)
+        results = list(self._in_order(ends))
         latest_seq.set(max(latest))
         raised = [result for result in results if isinstance(result, BaseException)]
         if not raised:
@@ -206,14 +249,22 @@ class Run:
         unjustified = [e for e in raised if isinstance(e, Skipped) and not any(seq < e.seq for seq in blocks)]
         raise min(unjustified or raised, key=precedence)
 
-    async def _execute(self, protocol: Callable[["Run", Any], Awaitable[None]]) -> bool:
-        """Returns whether the protocol ran to its end."""
+    async def execute(self, protocol: StudyProtocol) -> bool:
+        """For the engine, not for a protocol. Returns whether the protocol ran to its end."""
+        current_scope.set(study := Scope(None, done=self._state.stage == "finished"))
         try:
             await protocol(self, self._plan)
-            return not self._study.halted
-        except (Exception, Skipped, Halt) as error:
+            return not study.halted
+        except _ENDS as error:
             self._end_with(error)
             return False
+
+    def types_used(self) -> set[str]:
+        """For the engine: the event types that the study has asked for."""
+        return {type for type, _ in self._used}
+
+    def _in_order(self, items: Sequence[T]) -> Sequence[T]:
+        return items[::-1] if self._performer.backwards else items
 
     async def _work(self, unit: Scope, work: Callable[[], Awaitable[Any]]) -> tuple[str, dict[str, Any]]:
         try:
@@ -237,77 +288,70 @@ class Run:
         with suppress(Halt):
             if isinstance(error, Skipped):
                 text = f"{error.key} was skipped with no block before it"
-                self._report([Finding("unjustified_skip", [error.seq], text)])
-            elif isinstance(error, Exception):
-                self._fail(error)
+                self._performer.report([Finding("unjustified_skip", [error.seq], text)])
+            elif not isinstance(error, Halt):
+                self._performer.fail(error)
 
-    def _scope(self) -> Scope:
-        return current_unit.get() or self._study
-
-    def _take(self, type: str, key: str) -> list[Event]:
-        if (step := (family(type), key)) in self._used or not isinstance(cast("object", key), str):
+    def _claim(self, family: str, key: str) -> None:
+        if (family, key) in self._used or not isinstance(cast("object", key), str):
             raise InputError(f"The key {key!r} is used for two steps, or is not text. Each needs its own.")
-        self._used.add(step)
-        if unit := current_unit.get():
-            unit.tasks.add(asyncio.current_task())
-        return self._history.take(*step, in_open_unit=unit is not None and not unit.done)
+        self._used.add((family, key))
+        if (scope := current_scope.get()).name is not None:
+            scope.tasks.add(asyncio.current_task())
 
-    async def _note(self, type: str, key: str, data: dict[str, Any], logged: Sequence[Event]) -> None:
+    def _take(self, family: str, key: str) -> list[Event]:
+        self._claim(family, key)
+        return self._history.take(current_scope.get().name, family, key)
+
+    async def _note(self, note: Note, logged: Sequence[Event]) -> None:
         if logged:
-            self._check_order(logged[:1])
-            self._report(match_note(logged, type, data))
-        latest_seq.set(
-            logged[0].seq if logged else await self._perform(partial(self._write, type, key, data))
-        )
+            self._check_order(logged[0])
+            self._performer.report(match_note(logged, note.type, note.data))
+        latest_seq.set((logged[0] if logged else await self._perform(note)).seq)
 
     async def _call(
         self,
         logged: Sequence[Event],
         intent: dict[str, Any],
         settles: Callable[[Event], bool],
-        call: Callable[[int], Awaitable[Event]],
+        step: Callable[[int], Step],
     ) -> Event:
-        """The outcome that ends a call: from the log, or else from `call`, given the attempts made so far."""
-        self._check_order(logged)
-        self._report(match_attempts(logged, intent, settles))
-        outcomes = [event for event in logged if not event.type.endswith(".requested")]
-        end = next(filter(settles, outcomes), None) or await self._perform(partial(call, len(outcomes)))
+        """The outcome that ends a call: from the log, or else from `step`, given the attempts made so far."""
+        if logged:
+            self._check_order(logged[0])
+            self._performer.report(match_attempts(logged, intent, settles))
+        outcomes = [event for event in logged if event.type not in REQUESTS]
+        end = next(filter(settles, outcomes), None) or await self._perform(step(len(outcomes)))
         latest_seq.set(end.seq)
         return end
 
-    async def _perform(self, step: Callable[[], Awaitable[T]]) -> T:
-        scope = self._scope()
+    async def _perform(self, step: Step) -> Event:
+        scope = current_scope.get()
         try:
             if scope.halted:
                 raise Halt
-            return await step()
+            return await self._performer.perform(step)
         except Halt:
             scope.halted = True
             raise
 
-    def _check_order(self, logged: Sequence[Event]) -> None:
-        """Called with a step's logged events, while `latest_seq` is still that of the step before."""
-        if logged and (event := logged[0]).seq < (before := latest_seq.get()):
+    def _check_order(self, event: Event) -> None:
+        """Called with a step's first logged event, while `latest_seq` is still that of the step before."""
+        if event.seq >= (before := latest_seq.get()):
+            return
+        if before > self._history.end.seq:
+            text = f"{event.type} {event.key} is in the log, but a step that it depends on is not"
+            self._performer.report([Finding("missing_event", [event.seq], text)])
+        else:
             text = f"{event.type} {event.key} is logged before event {before}, which it depends on"
-            self._report([Finding("out_of_order", [event.seq, before], text)])
+            self._performer.report([Finding("out_of_order", [event.seq, before], text)])
 
-    def _report(self, findings: Iterable[Finding]) -> None:
-        raise NotImplementedError
 
-    def _fail(self, error: Exception) -> None:
-        """The study raised an error."""
-        raise NotImplementedError
-
-    async def _write(self, type: str, key: str, data: dict[str, Any]) -> int:
-        """A derived event is not in the log. Returns its seq, or raises `Halt`."""
-        raise NotImplementedError
-
-    async def _call_model(self, key: str, intent: dict[str, Any], model: Model, attempts: int) -> Event:
-        """The log holds no end of this call. Returns one, or raises `Halt`."""
-        raise NotImplementedError
-
-    async def _call_service(self, key: str, call: HttpCall, attempts: int) -> Event:
-        raise NotImplementedError
+def _phase_of(work: Any) -> str:
+    """The name of a unit's function, unless it is a lambda."""
+    while isinstance(work, partial):
+        work = cast("Any", work).func
+    return getattr(work, "__name__", "").replace("<lambda>", "").strip("_") or "unit"
 
 
 def _as_json(value: Any) -> Any:

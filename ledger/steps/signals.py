@@ -1,7 +1,10 @@
 """How a unit, or a lane of a run, ends early."""
 
+import sys
 import traceback
 from pathlib import Path
+
+EXITS = (SystemExit, KeyboardInterrupt)
 
 
 class Dropped(Exception):
@@ -14,6 +17,10 @@ class Dropped(Exception):
 
 class Blocked(Dropped):
     """The content filter blocked a reply (`content_filter`), or the model refused (`refusal`)."""
+
+
+class Interrupted(Dropped):
+    """The process died during `run.once`, so the work may or may not have been done."""
 
 
 class Halt(BaseException):
@@ -31,8 +38,16 @@ def explain(error: BaseException) -> str:
     """An error in a study's code, with the last line of that code which it passed through."""
     place = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "").startswith(
-            ("studyledger_study_", "studyledger.ledger.studies")
-        ):
+        module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
+        installed = module.startswith("studyledger.") or file.startswith(
+            (sys.prefix, sys.base_prefix, "<frozen")
+        )
+        if not installed or module.startswith("studyledger.ledger.studies."):
             place = f" ({Path(frame.f_code.co_filename).name}, line {line})"
-    return f"{type(error).__name__}: {error}{place}"
+    text = f"{type(error).__name__}: {error}{place}"
+    if isinstance(error, FileNotFoundError):
+        text += (
+            ". A study reads only its registered files, by paths from its own folder. Declare a file that "
+            'Python does not open itself, or that the rehearsal did not reach: Study(…, files=["data/*.csv"])'
+        )
+    return text

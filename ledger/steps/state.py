@@ -1,25 +1,27 @@
 """Where a study stands, as a fold over its events. A run, `status` and the audit all keep one."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import reduce
-from operator import getitem
-from typing import Any
+from typing import Any, cast
+
+from ...schemas.events import UNIT
 
 MODEL_OUTCOMES = ("model.responded", "model.blocked", "model.failed", "model.interrupted")
 HTTP_OUTCOMES = ("http.responded", "http.failed", "http.interrupted")
-OTHER_WORLD = "a ledger is simulated or real for life, and this reply would mix the two"
-# Not model.failed: a sandbox that answers a real run by mistake is turned away, and leaves the ledger real.
-MARKS_THE_LEDGER = (
-    "study.registered",
-    "model.responded",
-    "model.blocked",
-    "http.responded",
-    "review.imported",
-)
+WORK_OUTCOMES = ("work.done", "work.failed", "work.interrupted")
+REQUESTS = ("model.requested", "http.requested", "work.started")
 UNIT_EVENTS = ("unit.started", "unit.finished", "unit.dropped")
+MIXED_SOURCES = "a ledger is simulated or real for life, and this reply would mix the two"
+# Not model.failed: a sandbox that answers a real run by mistake is turned away, and leaves the ledger real.
+MARKS_THE_LEDGER = ("study.registered", "model.responded", "model.blocked", "http.responded")
+IMPORTED = ".imported"
+"""How the type of a study's event ends if it holds data that were gathered elsewhere."""
+BATTERY = "battery"
+"""The table that a battery's questions are frozen in."""
 
 
 @dataclass
@@ -54,11 +56,31 @@ class State:
     """The registered plan with its amendments."""
     versions: dict[str, Any] = field(default_factory=dict[str, Any])
     study_sha256: str | None = None
+    main: str | None = None
+    files: dict[str, str] = field(default_factory=dict[str, str])
+    """The SHA-256 of each file of the study, as amended."""
+    packages: dict[str, str] = field(default_factory=dict[str, str])
+    stored_files: set[str] = field(default_factory=set[str])
+    items: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict[str, dict[str, dict[str, Any]]])
+    """The frozen rows, by table and id."""
     questions: list[dict[str, Any]] | None = None
+    rehearsal: dict[str, Any] = field(default_factory=dict[str, Any])
     units: dict[str, str] = field(default_factory=dict[str, str])
     """Each unit that was started: started, finished or dropped."""
+    phases: dict[str, str] = field(default_factory=dict[str, str])
+    """The phase of each unit that has one."""
+    parents: dict[str, str] = field(default_factory=dict[str, str])
+    """For each unit inside another, that other."""
+    outer_units: set[str] = field(default_factory=set[str])
     spend: Spend = field(default_factory=Spend)
     http_in_flight: set[tuple[str | None, int]] = field(default_factory=set[tuple[str | None, int]])
+    work_in_flight: set[tuple[str | None, int]] = field(default_factory=set[tuple[str | None, int]])
+    unit_of: dict[tuple[str, str | None], str] = field(default_factory=dict[tuple[str, str | None], str])
+    """The unit of each attempt that has no outcome yet, by its kind (model, http or work) and key."""
+    conflicts: int = 0
+    """Replies of other services with the status 409."""
+    reused: int = 0
+    """Model calls whose outcome comes from an earlier ledger."""
     counts: Counter[str] = field(default_factory=Counter[str])
     """Events by type."""
     pause: dict[str, Any] | None = None
@@ -78,6 +100,23 @@ class State:
         return next((end for end in ("finished", "stopped") if self.counts[f"study.{end}"]), "unfinished")
 
     @property
+    def engine(self) -> int:
+        return self.versions.get("engine", 1)
+
+    @property
+    def formats(self) -> dict[str, int]:
+        """The version of each wire format."""
+        return self.versions.get("formats", {"anthropic": 1})
+
+    @property
+    def seed(self) -> str:
+        return (self.registration or {})["seed"]
+
+    @property
+    def derived(self) -> dict[str, Any] | None:
+        return (self.registration or {}).get("derived")
+
+    @property
     def units_ended(self) -> int:
         return self.counts["unit.finished"] + self.counts["unit.dropped"]
 
@@ -87,34 +126,83 @@ class State:
 
     def apply(self, type: str, key: str | None, data: Mapping[str, Any]) -> None:
         self.counts[type] += 1
-        if data.get("simulated") is True and type in MARKS_THE_LEDGER:
+        if data.get("simulated") is True and (type in MARKS_THE_LEDGER or type.endswith(IMPORTED)):
             self.simulated = True
         if type == "model.requested":
             self._request(key, data)
+            self._open("model", key, data)
         elif type in MODEL_OUTCOMES:
             self._settle(key, data)
+            self.unit_of.pop(("model", key), None)
+        elif type in UNIT_EVENTS:
+            self._unit(type, data)
         elif type == "http.requested":
             self.http_in_flight.add((key, data["attempt"]))
+            self._open("http", key, data)
         elif type in HTTP_OUTCOMES:
             self.http_in_flight.discard((key, data["attempt"]))
-        elif type in UNIT_EVENTS:
-            self.units[data["unit"]] = type.removeprefix("unit.")
-        elif type == "study.registered" and self.registration is None:
-            self.registration, self.plan = dict(data), data["plan"]
-            self.versions, self.study_sha256 = data["versions"], data["study_sha256"]
-        elif type == "battery.frozen" and self.questions is None:
-            self.questions = data["questions"]
-        elif type == "study.amended":
-            self.plan, self.study_sha256 = amended(self.plan, data["changes"]), data["study_sha256"]
-        elif type == "software.changed":
-            self.versions = data["new"]
-        elif type in ("run.started", "run.paused"):
-            self.pause = dict(data) if type == "run.paused" else None
+            self.unit_of.pop(("http", key), None)
+            self.conflicts += data.get("status") == 409
+        elif key is None:
+            self._about_the_run(type, data)
+        elif self.engine > 1:  # Before, a study could use these types for events of its own.
+            self._material_or_work(type, key, data)
         if type in ("model.responded", "http.responded"):
             self.from_sandbox.setdefault(type, data["simulated"])
 
+    def _open(self, kind: str, key: str | None, data: Mapping[str, Any]) -> None:
+        if UNIT in data:
+            self.unit_of[kind, key] = data[UNIT]
+
+    def _unit(self, type: str, data: Mapping[str, Any]) -> None:
+        name = data["unit"]
+        self.units[name] = type[len("unit.") :]
+        if data.get("phase"):
+            self.phases[name] = sys.intern(data["phase"])
+        if UNIT in data:
+            self.parents[name] = data[UNIT]
+            self.outer_units.add(data[UNIT])
+
+    def _material_or_work(self, type: str, key: str, data: Mapping[str, Any]) -> None:
+        if type == "row.frozen":
+            self.items.setdefault(data["table"], {}).setdefault(data["id"], data["values"])
+        elif type == "file.stored":
+            self.stored_files.add(data["sha256"])
+        elif type == "work.started":
+            self.work_in_flight.add((key, data["attempt"]))
+            self._open("work", key, data)
+        elif type in WORK_OUTCOMES:
+            self.work_in_flight.discard((key, data["attempt"]))
+            self.unit_of.pop(("work", key), None)
+
+    def _about_the_run(self, type: str, data: Mapping[str, Any]) -> None:
+        if type == "study.registered" and self.registration is None:
+            self.registration, self.plan, self.versions = dict(data), data["plan"], data["versions"]
+            self._note_files(data)
+        elif type == "battery.frozen" and self.questions is None:
+            self.questions = data.get("questions") or list(self.items.get(BATTERY, {}).values())
+            if data.get("sha256") and self.plan.get(BATTERY):
+                self.plan = {**self.plan, BATTERY: {**self.plan[BATTERY], "sha256": data["sha256"]}}
+        elif type == "study.amended":
+            self.plan = amended(self.plan, data["changes"])
+            self._note_files(data)
+        elif type == "software.changed":
+            self.versions = data["new"]
+        elif type == "rehearsal.passed":
+            self.rehearsal = dict(data)
+        elif type in ("run.started", "run.paused"):
+            self.pause = dict(data) if type == "run.paused" else None
+
+    def _note_files(self, data: Mapping[str, Any]) -> None:
+        self.study_sha256, self.main = data["study_sha256"], data.get("main")
+        self.files, self.packages = data.get("files", {}), data.get("packages", {})
+
     def _request(self, key: str | None, data: Mapping[str, Any]) -> None:
         spend = self.spend
+        if data.get("reused"):
+            self.reused += 1
+            spend.in_flight[key, data["attempt"]] = 0.0
+            return
         spend.calls += 1
         spend.retries += data["attempt"] > 1
         spend.unpriced += data["ceiling_usd"] is None
@@ -138,8 +226,13 @@ def amended(plan: dict[str, Any], changes: Iterable[Mapping[str, Any]]) -> dict[
     plan = deepcopy(plan)
     for change in changes:
         *tables, name = change["key"].split(".")
-        table = reduce(getitem, tables, plan)
-        if table[name] != change["old"]:
+        table = reduce(
+            lambda table, inner: table[int(inner) if isinstance(table, list) else inner],
+            tables,
+            cast("Any", plan),
+        )
+        # A plan that an earlier release stored lacks the keys that have been added since.
+        if table.get(name, change["old"]) != change["old"]:
             raise ValueError(f"{change['key']} was not {change['old']}")
         table[name] = change["new"]
     return plan

@@ -1,19 +1,15 @@
-"""What a study is, and how a user's study file is loaded."""
+"""What a study is, and how a built-in one is found."""
 
-import sys
-from codecs import BOM_UTF8
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from hashlib import sha256
-from importlib import import_module
+from functools import cache
+from importlib.metadata import EntryPoints, distribution
 from pathlib import Path
 from pkgutil import resolve_name
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 from ...schemas.errors import InputError
-from ..steps.signals import explain
 
 if TYPE_CHECKING:
     from ...schemas.description import Description
@@ -23,9 +19,6 @@ if TYPE_CHECKING:
     from ..sandbox.replies import Respond, SimulatedCall
     from ..sandbox.server import Handler
     from ..steps.run import Run
-
-BUILT_IN = {"contagion": "contagion", "peer-review": "peer_review"}
-"""Each built-in study, and the name of its slice in every package."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +39,8 @@ class Study:
     """The simulated model's reply to a call."""
     events: "Sequence[type[EventData]]" = ()
     """The study's own typed events. `run.log` and the audit hold each to its schema."""
-    tables: str | Path = ""
-    """SQL that creates views over `events`, or the file that holds it."""
+    tables: str | Path | Callable[[Any], str] = ""
+    """SQL that creates views over `events`, the file that holds it, or a function of the plan."""
     analyse: Callable[[Any, Any], Any] | str | None = None
     """The registered analysis, of the tables and the plan. "module:function" is imported when needed."""
     explore: Callable[[Any, Any], Any] | str | None = None
@@ -67,9 +60,10 @@ class Study:
         given = getattr(self, name)
         return resolve_name(given) if isinstance(given, str) else given
 
-    @property
-    def sql(self) -> str:
-        return self.tables if isinstance(self.tables, str) else self.tables.read_text(encoding="utf-8")
+    def sql(self, plan: "Callable[[], Plan]") -> str:
+        if isinstance(self.tables, Path):
+            return self.tables.read_text(encoding="utf-8")
+        return self.tables if isinstance(self.tables, str) else self.tables(plan())
 
     def services(
         self, plan: "Plan", questions: "Sequence[Question]", items: Any = None
@@ -77,54 +71,35 @@ class Study:
         """The handlers of this study's sandbox."""
         from ..sandbox.model import StandIn
 
-        def respond(call: "SimulatedCall") -> str | None:
+        def respond(call: "SimulatedCall") -> Any:
             return self.simulate(replace(call, plan=plan, items=items or {})) if self.simulate else None
 
         return self.sandbox(plan, questions) if self.sandbox else [StandIn(plan.sandbox, respond)]
 
 
-@dataclass(frozen=True)
-class StudyFile:
-    study: Study
-    tables: str
-    analyse: Callable[[Any, Any], Any] | None
-    sha256: str
-    path: Path
+@cache
+def _built_in() -> EntryPoints:
+    return distribution("studyledger").entry_points.select(group="studyledger.studies")
 
 
-def load_study_file(path: Path) -> StudyFile:
-    """Execute a file that the user named. Its fingerprint ignores a BOM and the kind of line end."""
-    source = Path(path).read_bytes().removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
-    fingerprint = sha256(source).hexdigest()
-    module = ModuleType(f"studyledger_study_{fingerprint}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    try:
-        exec(compile(source, path, "exec"), module.__dict__)
-    except Exception as error:
-        beside = isinstance(error, ModuleNotFoundError) and Path(path).with_name(f"{error.name}.py").exists()
-        hint = ". Move that code into the study's file, so that its fingerprint covers it." if beside else ""
-        raise InputError(f"{path} cannot be loaded: {explain(error)}{hint}") from error
-    study = getattr(module, "study", None)
-    if not isinstance(study, Study):
-        raise InputError(
-            f"{path} must define `study = Study(name, plan, protocol)`. See `studyledger init study`."
+def built_in_names() -> list[str]:
+    return sorted(_built_in().names)
+
+
+def find_study(name: object, own: Study | None = None, version: object = None) -> Study:
+    """The user's own study, or else a built-in one. A name never selects any other code.
+
+    Without a `version`, or with one that does not exist, it is the latest.
+    """
+    if own:
+        if name != own.name:
+            raise InputError(f"The file defines the study {own.name!r}, not {name!r}.")
+        return own
+    if not isinstance(name, str) or name not in built_in_names():
+        near = get_close_matches(str(name), names := built_in_names(), n=1, cutoff=0.8)
+        hint = (
+            f"Did you mean {near[0]!r}?" if near else "Name its file with --study FILE, or use --trust-code."
         )
-    if study.name in BUILT_IN:
-        raise InputError(f"{path}: {study.name!r} is the name of a built-in study. Choose another.")
-    return StudyFile(
-        study, getattr(module, "TABLES", ""), getattr(module, "analyse", None), fingerprint, Path(path)
-    )
-
-
-def find_study(name: object, file: StudyFile | None) -> Study:
-    """The study in the user's file, or else a built-in one. A name never selects any other code."""
-    if file:
-        if name != file.study.name:
-            raise InputError(f"{file.path} defines the study {file.study.name!r}, not {name!r}.")
-        return file.study
-    if not isinstance(name, str) or name not in BUILT_IN:
-        near = get_close_matches(str(name), BUILT_IN, n=1, cutoff=0.8)
-        hint = f"Did you mean {near[0]!r}?" if near else "Name its file with --study FILE."
-        raise InputError(f"{name!r} is not a built-in study ({', '.join(BUILT_IN)}). {hint}")
-    return import_module(f"..studies.{BUILT_IN[name]}.protocol", __package__).study
+        raise InputError(f"{name!r} is not a built-in study ({', '.join(names)}). {hint}")
+    versions: Sequence[Study] = _built_in()[name].load()
+    return next((study for study in versions if study.version == version), versions[-1])

@@ -66,15 +66,19 @@ def ask_twice(logged):
 def pass_off_as_blocked(logged):
     event = find(logged, "model.responded", LAST)
     event["type"], event["data"]["cause"] = "model.blocked", "content_filter"
+    for name in ("text", "truncated", "fits_schema"):
+        del event["data"][name]
 
 
 def skip_without_a_block(logged):
     logged[:] = [e for e in logged if e["key"] != LAST or e["type"] == "model.requested"]
-    find(logged, "model.requested", LAST).update(type="model.skipped", data={})
+    find(logged, "model.requested", LAST).update(type="model.skipped", data={"_unit": "q3"})
 
 
 def pick_questions(logged):
-    logged[:] = [event for event in logged if "q2" not in (event["key"] or "")]
+    logged[:] = [
+        event for event in logged if "q2" not in (event["key"] or "") or event["type"] == "row.frozen"
+    ]
     logged[-1].update(type="study.stopped", data={"reason": "No money", "units_ended": 3})
 
 
@@ -105,7 +109,7 @@ FORGERIES = {
     "cap": (change("study.registered", "plan.operations.max_calls", 3), "cap_exceeded"),
     "dollar cap": (change("study.registered", "plan.operations.max_usd", 0.001), "cap_exceeded"),
     "source": (change("study.registered", "source", "import"), "mixed_sources"),
-    "aliases": (change("battery.frozen", "questions.0.aliases", ["lyon"]), "battery"),
+    "aliases": (change("row.frozen", "values.aliases", ["lyon"]), "battery"),
     "schema": (change("answer.recorded", "confidence", "0.5"), "schema"),
     "world": (change("model.responded", "simulated", False, LAST), "mixed_worlds"),
     "model": (answer_by_another_model, "wrong_model"),

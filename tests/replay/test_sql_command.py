@@ -12,7 +12,7 @@ import pytest
 from support import STUDYLEDGER, cli
 from support.replay_ledgers import append, notes, registered, rows
 
-from studyledger.ledger.study.definition import load_study_file
+from studyledger.ledger.study.code import open_study
 from studyledger.replay import open_tables
 from studyledger.replay.frames import frame, write_table
 from studyledger.replay.query import write_result
@@ -148,12 +148,12 @@ def test_a_users_views_come_from_the_file_that_is_named(ledger, tmp_path, capsys
         "/* a; */ CREATE MACRO m() AS {}; -- b\ncreate view mine AS SELECT m(); COMMENT ON VIEW mine IS 'x';"
     )
     file = study_file(tmp_path / "mine.py", tables.format(1))
-    append(ledger, registered("mine", study_sha256=load_study_file(file).sha256))
+    append(ledger, registered("mine", study_sha256=open_study(None, file).sha256))
     assert rows(ledger, "FROM mine", study=file) == [(1,)]
     assert capsys.readouterr().err == ""
     assert rows(ledger, "FROM mine", study=study_file(file, tables.format(22))) == [(22,)]
     assert "fingerprint differs" in capsys.readouterr().err
-    append(ledger, ("study.amended", {"study_sha256": load_study_file(file).sha256}))
+    append(ledger, ("study.amended", {"study_sha256": open_study(None, file).sha256}))
     assert rows(ledger, "FROM mine", study=file) == [(22,)]
     assert capsys.readouterr().err == ""
     assert rows(ledger, "FROM model_calls") == []

@@ -18,7 +18,7 @@ def test_the_schema_files_are_those_of_the_models():
 def test_every_event_of_both_studies_fits_its_json_schema(tmp_path):
     plans = [small_plan(tmp_path, sandbox={"block": ["q1"]}), PeerReviewPlan(seed=1, licences_per_session=2)]
     validators = {
-        t: jsonschema.Draft202012Validator(json.loads((FOLDER / f"{t}.json").read_text())) for t in EVENTS
+        f.stem: jsonschema.Draft202012Validator(json.loads(f.read_text())) for f in FOLDER.iterdir()
     }
     for number, plan in enumerate(plans):
         run_study(path := tmp_path / f"{number}.jsonl", plan, sandbox=True)

@@ -9,7 +9,7 @@ from support.runs import BLOCK, Provider, error, rewrite, small_plan, violations
 
 from studyledger.analyses import analyse, audit
 from studyledger.ledger import run_study, status
-from studyledger.schemas import CheckFailed, InputError, RunStopped
+from studyledger.schemas import InputError, RunStopped
 
 HEAD = """
 import asyncio, random
@@ -52,7 +52,7 @@ def test_an_amendment_of_a_key_that_the_plan_lacks_is_a_violation_even_without_t
     run_study(ledger, study=study_file(tmp_path, "await run.ask(f'a/{n}', 'x')"), sandbox=True)
     logged = events(ledger)
     data = {"reason": "r", "changes": [{"key": "extra", "old": 1, "new": 2}]}
-    data["study_sha256"] = logged[1]["data"]["study_sha256"]
+    data |= {name: logged[1]["data"][name] for name in ("study_sha256", "main", "files")}
     rewrite(ledger, [*logged, {**logged[-1], "type": "study.amended", "data": data}])
     assert violations(audit(ledger)) == {"amendment"}
 
@@ -67,7 +67,12 @@ def test_an_amendment_of_a_key_that_the_plan_lacks_is_a_violation_even_without_t
         ("run.log('x.y', f'{n}')", r"'Run.log' was never awaited \(small.py, line 11\)"),
         ("await run.ask(f'a/{n}', 'x', model='claude-opus-5')", "not in the plan"),
         ("await run.ask(f'a/{n}', 'x', model=type(plan.model)(name='other'))", "not in the plan"),
-        ("await run.log('answer.recorded', 'a', text='x')", "built-in type"),
+        ("await run.log('x.y', f'{n}', _unit='mine')", "belong to studyledger"),
+        (
+            "await run.ask(f'a/{n}', 'x', model=plan.model.model_copy(update={'temperature': 0.1}))",
+            "not in the plan",
+        ),
+        ("await asyncio.wait_for(run.ask(f'a/{n}', 'x'), 1e-6)", "was cancelled"),
         ("await run.log('model.responded', 'a')", "belongs to studyledger"),
         ("await run.log('x.y', 'a', score=float('nan'))", "score"),
         ("1 / 0", r"ZeroDivisionError: division by zero \(small.py, line 11\)"),
@@ -87,7 +92,7 @@ def test_results_of_units_come_back_the_same_after_a_resume(tmp_path, ledger):
     with pytest.raises(RunStopped):
         run_study(ledger, study=study, sandbox=True, limit=2)
     run_study(ledger, study=study, sandbox=True)
-    assert events(ledger, "all.done")[0]["data"] == {"results": [[0, "x"], None, [2, "x"]]}
+    assert events(ledger, "all.done")[0]["data"]["results"] == [[0, "x"], None, [2, "x"]]
     assert (audit(ledger, study=study).ok, audit(ledger).realized) == (True, 2)
 
 
@@ -144,26 +149,21 @@ def test_the_block_that_drops_a_unit_does_not_depend_on_timing(tmp_path, ledger,
 def test_numpy_numbers_are_logged_as_numbers(tmp_path, ledger):
     trial = "import numpy\nawait run.log('x.y', f'{n}', mean=numpy.mean([1, 2]))\nreturn numpy.int64(n)"
     run_study(ledger, study=(study := study_file(tmp_path, trial)), sandbox=True)
-    assert (events(ledger, "x.y")[0]["data"], audit(ledger, study=study).ok) == ({"mean": 1.5}, True)
+    assert (events(ledger, "x.y")[0]["data"]["mean"], audit(ledger, study=study).ok) == (1.5, True)
 
 
-def test_a_repeated_key_is_refused_on_every_resume(tmp_path, ledger, provide):
-    provider, study = provide(Provider()), study_file(tmp_path, "await run.ask(f'a/{n % 2}', 'x')")
-    with pytest.raises(RunStopped):
-        run_study(ledger, study=study, limit=2)
-    with pytest.raises(CheckFailed, match="for two steps"):
+ONLY_FOR_REAL = "if 'Paris' in (await run.ask(f'a/{n}', 'x')).text: "
+"""The stand-in never says Paris, so the rehearsal does not take this path."""
+
+
+def test_a_wrong_step_after_the_rehearsal_names_its_line_and_the_way_on(tmp_path, ledger, provide):
+    provide(Provider())
+    study = study_file(tmp_path, ONLY_FOR_REAL + "await run.log('x.y', 'same')")
+    with pytest.raises(RunStopped, match=r"used for two steps.*line 11.*--amend"):
         run_study(ledger, study=study)
+    assert "--amend" in status(ledger).next
     with pytest.raises(InputError, match="for two steps"):
         run_study(ledger, study=study)
-    assert sorted(provider.steps) == ["a/0", "a/1"]
-    run_study(ledger, study=study_file(tmp_path, "await run.ask(f'a/{n}', 'x')"), amend="A repeated key")
-    assert audit(ledger, study=study).ok
-
-
-def test_a_wrong_step_after_the_rehearsal_names_its_line_and_the_way_on(tmp_path, ledger):
-    with pytest.raises(RunStopped, match=r"used for two steps.*line 11.*--amend"):
-        run_study(ledger, study=study_file(tmp_path, "await run.ask(f'a/{n % 2}', 'x')"), sandbox=True)
-    assert "--amend" in status(ledger).next
 
 
 @pytest.mark.parametrize("units", [2, 5])
@@ -192,14 +192,6 @@ def test_a_second_model_is_priced_and_keeps_the_defaults_of_its_field(tmp_path, 
     assert not any("Warning" in line for line in said)
 
 
-def test_a_file_beside_the_study_is_not_imported(tmp_path, ledger):
-    (tmp_path / "prompts.py").touch()
-    (study := tmp_path / "study.py").write_text("import prompts")
-    with pytest.raises(InputError, match="Move that code into the study's file"):
-        run_study(ledger, study=study, sandbox=True)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["prompts.py", "study.py"]
-
-
 def test_scores_slipped_in_before_the_registration_are_a_violation(tmp_path, ledger):
     run_study(ledger, study=(study := study_file(tmp_path, "await run.log('x.y', f'{n}')")), sandbox=True)
     logged = events(ledger)
@@ -207,24 +199,25 @@ def test_scores_slipped_in_before_the_registration_are_a_violation(tmp_path, led
     assert violations(audit(rewrite(ledger, logged), study=study)) == {"unaccounted_event"}
 
 
-def test_a_mended_study_goes_on_only_on_the_record_and_only_if_it_fits_the_log(tmp_path, ledger):
+def test_a_mended_study_goes_on_only_on_the_record_and_only_if_it_fits_the_log(tmp_path, ledger, provide):
+    provide(Provider())
     ask = "await run.ask(f'a/{n}', 'x')"
     with pytest.raises(RunStopped, match="ZeroDivisionError"):
-        run_study(ledger, study=(study := study_file(tmp_path, ask + "\n1 / (n - 2)")), sandbox=True)
+        run_study(ledger, study=(study := study_file(tmp_path, ONLY_FOR_REAL + "1 / (n - 2)")))
     assert audit(ledger, study=study).ok
     study_file(tmp_path, ask.replace("'x'", "'y'"))
     assert "study_file" in violations(audit(ledger, study=study))
     with pytest.raises(InputError, match="study file differs"):
-        run_study(ledger, study=study, sandbox=True)
+        run_study(ledger, study=study)
     for unfit, says in [
         (ask.replace("'x'", "'y'"), "the study gives"),
         ("pass", "does not give"),
         (f"{ask}; await run.ask(f'b/{{n}}', 'x')", "not in the log"),
     ]:
         with pytest.raises(InputError, match=says):
-            run_study(ledger, study=study_file(tmp_path, unfit), sandbox=True, amend="Another design")
+            run_study(ledger, study=study_file(tmp_path, unfit), amend="Another design")
     assert not events(ledger, "study.amended")
-    run_study(ledger, study=study_file(tmp_path, ask), sandbox=True, amend="A division by zero")
+    run_study(ledger, study=study_file(tmp_path, ask), amend="A division by zero")
     assert len(events(ledger, "model.requested")) == 3
     assert audit(ledger, study=study).ok
 
@@ -234,7 +227,7 @@ def test_a_ledger_never_causes_an_import(tmp_path, ledger):
     study.write_text(study.read_text() + f"open({str(tmp_path / 'ran')!r}, 'w').close()")
     run_study(ledger, study=study, sandbox=True)
     (tmp_path / "ran").unlink()
-    printed = cli("audit", ledger, cwd=tmp_path).stdout
+    printed = cli("audit", ledger, cwd=tmp_path, status=4).stdout
     assert printed.startswith("Audit passed in part")
     assert "NOT CHECKED: re-execution" in printed
     assert "--study" in cli("analyse", ledger, cwd=tmp_path, status=2).stderr

@@ -45,7 +45,7 @@ processes.set_forkserver_preload(
     ["pytest", "httpx", "httpcore", "httpcore2", "anyio._backends._asyncio"]
     + [
         f"studyledger.ledger.{name}"
-        for name in ("run.runner", "run.rehearsal", "studies.peer_review.protocol")
+        for name in ("runner.runs", "runner.calls", "studies.peer_review.protocol")
     ]
 )
 

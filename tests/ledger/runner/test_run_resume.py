@@ -152,6 +152,7 @@ def test_register_only_prints_a_checkpoint_that_the_finished_ledger_extends(tmp_
     assert "Worst-case cost $" in done.stderr
     assert [e["type"] for e in events(ledger)[1:]] == [
         "study.registered",
+        *["row.frozen"] * 3,
         "battery.frozen",
         "rehearsal.passed",
     ]

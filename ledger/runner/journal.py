@@ -1,0 +1,66 @@
+"""What a live run writes, and whether it may go on."""
+
+import asyncio
+import secrets
+from typing import Any, NamedTuple, NoReturn
+
+from ...schemas.events import SALT, UNIT
+from ..log.format import Event
+from ..log.writer import Ledger
+from ..steps.history import History
+from ..steps.performer import Step
+from ..steps.signals import Halt
+from .shortening import Shortener
+
+
+class Pause(NamedTuple):
+    """Why a run ends unfinished. The fields of `run.paused`."""
+
+    cause: str
+    message: str
+
+
+def labelled(data: dict[str, Any], unit: str | None = None) -> dict[str, Any]:
+    """The data of a step as it is stored."""
+    salt = secrets.token_urlsafe(16)
+    return {**data, SALT: salt} if unit is None else {**data, UNIT: unit, SALT: salt}
+
+
+class Journal:
+    def __init__(self, ledger: Ledger, history: History) -> None:
+        self.ledger, self.state = ledger, history.state
+        self.halted = asyncio.Event()
+        self.pause: Pause | None = None
+        self.error: BaseException | None = None
+        self.shortener = Shortener(self._store_text)
+        for id, offset in history.texts.items():
+            self.shortener.know(id, history.read(offset).data["text"])
+
+    async def append(self, step: Step, type: str, data: dict[str, Any]) -> Event:
+        """Put an event of a step on disk. The state sees it before anything is awaited."""
+        try:
+            stored = self.shortener.shorten(step.unit, step.key, data) if type == "model.requested" else data
+            stored = labelled(stored, step.unit)
+            self.state.apply(type, step.key, stored)
+            seq, hash = await self.ledger.append_async(type, stored, step.key)
+        except Exception as error:
+            self.fail(error)
+            raise Halt from error
+        return Event(seq, "", type, step.key, data, "", hash)
+
+    def halt(self, cause: str, message: str) -> None:
+        """Start nothing more. Replies that are on their way are still logged."""
+        self.pause = self.pause or Pause(cause, message)
+        self.halted.set()
+
+    def stop(self, cause: str, message: str) -> NoReturn:
+        self.halt(cause, message)
+        raise Halt
+
+    def fail(self, error: BaseException) -> None:
+        self.error = self.error or error
+        self.halt("error", type(error).__name__)
+
+    def _store_text(self, id: str, text: str) -> None:
+        self.ledger.append("text.stored", labelled({"text": text}), f"text/{id}")
+        self.state.counts["text.stored"] += 1

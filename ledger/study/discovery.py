@@ -1,0 +1,95 @@
+"""Which files and packages a study turned out to need, once it has been executed in its own folder."""
+
+import ast
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from pathlib import Path
+
+from ...schemas.errors import InputError
+from .code import StudyCode
+from .files import Files, collect
+from .watch import installed_folders
+
+
+def files_of(draft: StudyCode, known: Iterable[str], keys: Iterable[str]) -> tuple[Files, dict[str, str]]:
+    """The files to register, and why others that it read are left out. `known` were registered before."""
+    folder = draft.folder or Path()
+    names = [draft.main, *draft.imported, *(draft.watch.read if draft.watch else ())]
+    names += [name for name in known if (folder / name).is_file()]
+    for pattern in draft.study.files:
+        if os.path.isabs(pattern) or ".." in Path(pattern).parts:
+            raise InputError(f"The study declares {pattern}, which is outside its folder. Move it there.")
+        found = [
+            path for match in folder.glob(pattern) for path in (match, *match.rglob("*")) if path.is_file()
+        ]
+        if not found:
+            raise InputError(f"The study declares the files {pattern!r}, and {folder} holds none.")
+        names += [path.relative_to(folder).as_posix() for path in found]
+    files, left_out = collect(folder, [draft.main, *sorted(set(names) - {draft.main})], keys)
+    if draft.main in left_out:
+        raise InputError(
+            f"{draft.path} cannot be registered, because {left_out[draft.main]}. A key belongs in the "
+            "environment."
+        )
+    for name, node in _nodes(files, draft.main):
+        if isinstance(node, ast.Call):
+            _refuse_absolute_paths(name, node)
+    return files, left_out
+
+
+def packages_of(files: Files, main: str) -> dict[str, str]:
+    """The version of each installed package that the study's code imports."""
+    modules: set[str] = set()
+    for _, node in _nodes(files, main):
+        if isinstance(node, ast.Import):
+            modules.update(alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            modules.add(node.module.partition(".")[0])
+    own = {name.partition("/")[0].removesuffix(".py") for name in files}
+    packages: dict[str, str] = {}
+    for module in sorted(modules - own - set(sys.stdlib_module_names)):
+        try:
+            packages[module] = version(module)
+        except PackageNotFoundError:
+            packages |= {name: version(name) for name in _distributions_of(module)}
+    return packages
+
+
+def _distributions_of(module: str) -> list[str]:
+    names = packages_distributions().get(module, [])
+    file: str = getattr(sys.modules.get(module), "__file__", None) or ""
+    if file and not names and not file.startswith(installed_folders()):
+        raise InputError(
+            f"The study imports {file}, which is neither installed nor in the study's folder, "
+            "so it cannot be registered. Move it beside the study's file."
+        )
+    return names
+
+
+def _refuse_absolute_paths(name: str, call: ast.Call) -> None:
+    """A native reader opens a file unseen. By an absolute path it would reach past the private folder."""
+    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+        if isinstance(argument, ast.Constant) and isinstance(path := argument.value, str):
+            reads = "read" in (function := ast.unparse(call.func)) or "scan" in function or "load" in function
+            if (
+                reads
+                and os.path.isabs(path)
+                and os.path.isfile(path)
+                and not path.startswith(installed_folders())
+            ):
+                raise InputError(
+                    f"{name}, line {argument.lineno}: the study reads {path} by its absolute path, so a "
+                    "change "
+                    "to that file would go unnoticed. Put it beside the study's file, open it by a path from "
+                    f'there, and declare it: Study(…, files=["{Path(path).name}"]).'
+                )
+
+
+def _nodes(files: Files, main: str) -> Iterator[tuple[str, ast.AST]]:
+    for name, source in files.items():
+        if name == main or name.endswith(".py"):
+            with suppress(SyntaxError, ValueError):
+                yield from ((name, node) for node in ast.walk(ast.parse(source)))
