@@ -21,7 +21,7 @@ sweep: $(VENV)/.installed-dev
 	STUDYLEDGER_LONG=1 $(BIN)/pytest --quiet --numprocesses auto
 
 # BENCH names sections, rows and options: make bench BENCH="growth commands", or BENCH=--help.
-bench: $(VENV)/.installed .venv-bench/.installed
+bench: $(VENV)/.installed-dev .venv-bench/.installed
 	$(BIN)/python tests/benchmarks/bench.py $(BENCH)
 
 schemas: $(VENV)/.installed

@@ -78,6 +78,7 @@ def arguments():
         "--sizes", type=lambda text: [int(n) for n in text.split(",")], help="for growth, as 10000,1000000"
     )
     option("--peers", type=Path, default=HERE.parents[1] / ".venv-bench", help="the peers' environment")
+    option("--before", type=Path, help="the studyledger command of an earlier release, for the row releases")
     given = parser.parse_args()
     if unknown := [name for name in given.names if name not in ROWS and name not in NAMES]:
         parser.error(f"{unknown[0]} is no section or row; --help lists them")
@@ -97,7 +98,15 @@ def main():
         scratch.mkdir(parents=True, exist_ok=True)
         for name in names:
             with TemporaryDirectory(dir=scratch) as work:
-                bench = Bench(scratch, Path(work), python, given.quick, rounds, sizes)
+                bench = Bench(
+                    scratch,
+                    Path(work),
+                    python,
+                    given.quick,
+                    rounds,
+                    sizes,
+                    given.before and given.before.absolute(),
+                )
                 try:
                     for row in ROWS[name](bench):
                         print(line(name, row, bench), flush=True)

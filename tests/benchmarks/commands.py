@@ -94,6 +94,23 @@ def report(bench):
     return _on_both_studies(bench, "report", function, "-o", "report.html")
 
 
+def releases(bench):
+    """With --before: each release runs the study, and then analyses its own ledger."""
+    questions = 6 if bench.quick else 6000
+    programs = (STUDYLEDGER, bench.before) if bench.before else ()
+    paths = {program: fixtures.contagion(bench, questions, program=program) for program in programs}
+    for name in ("analyse", "report") if paths else ():
+        ours, before = bench.in_turn(
+            *(
+                lambda words=(program, name, path): bench.run(*words).seconds
+                for program, path in paths.items()
+            )
+        )
+        yield Row(
+            f"{name}, {questions * workload.CALLS_PER_QUESTION:,} calls", ours, "--before", before, faster=4
+        )
+
+
 def checkpoint(bench):
     checkpoints.keygen(bench.work / "lab")
     key = bench.work / "lab.key"
@@ -177,4 +194,4 @@ def _record(bench, address, questions):
     yield Row(f"record, Python, {calls:,} calls", python[0], "unrecorded", bare[0])
 
 
-ROWS = [append, status, audit, analyse, report, checkpoint, prove, export, import_, power, record]
+ROWS = [append, status, audit, analyse, report, releases, checkpoint, prove, export, import_, power, record]

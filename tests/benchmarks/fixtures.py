@@ -4,20 +4,14 @@ import os
 import random
 import shutil
 import sys
-from contextlib import contextmanager, suppress
-from unittest.mock import patch
+from contextlib import contextmanager
 
+import tomlkit
 import workload
-from measure import expect
+from measure import STUDYLEDGER, model_server, served
 
-from studyledger.ledger import Ledger, run_study, status
-from studyledger.ledger.models.received import Received
-from studyledger.ledger.runner.clients import Clients
-from studyledger.ledger.study.battery import fingerprint, write_battery
+from studyledger.ledger import Ledger, run_study
 from studyledger.ledger.study.plans import write_plan
-from studyledger.schemas.contagion.plan import ContagionPlan
-from studyledger.schemas.errors import RunStopped
-from studyledger.schemas.events import Question
 from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
 EVENTS_PER_QUESTION = 135  # 35 each of requests, replies and answers, 28 draws, a start and an end
@@ -73,38 +67,31 @@ def auditchain_log(bench, n):
     return folder / "log.jsonl"
 
 
-def contagion_plan(folder, n, concurrency=workload.CONCURRENCY):
-    questions = [
-        Question(task_id=f"q{i}", question=workload.question(i), answer=city, aliases=[city.lower()])
-        for i, city in enumerate(random.Random(0).choices(["Paris", "Lyon", "Brest"], [6, 2, 2], k=n))
-    ]
-    write_battery(folder / "battery.jsonl", questions)
-    battery = {"file": "battery.jsonl", "n": n, "sha256": fingerprint(questions)}
-    plan = ContagionPlan(battery=battery, operations={"concurrency": concurrency})
-    write_plan(folder / "plan.toml", plan, "Made-up questions, for timing.")
-    return folder / "plan.toml"
+def contagion_plan(bench, folder, n, *, program=STUDYLEDGER, concurrency=workload.CONCURRENCY, **model):
+    cities = random.Random(0).choices(["Paris", "Lyon", "Brest"], [6, 2, 2], k=n)
+    rows = "".join(f"{workload.question(i)},{city}\n" for i, city in enumerate(cities))
+    folder.mkdir(exist_ok=True)
+    (questions := folder / "questions.csv").write_text(f"question,answer\n{rows}")
+    bench.run(program, "init", "contagion", path := folder / "plan.toml", "--questions", questions, "--n", n)
+    plan = tomlkit.parse(path.read_text())
+    plan["operations"]["concurrency"] = concurrency
+    plan["model"].update(model)
+    path.write_text(tomlkit.dumps(plan))
+    return path
 
 
-def contagion(bench, n, left=0):
-    """The real runner's ledger after n questions, with `left` to go. Only the model's replies are made up."""
-
-    async def call_model(self, key, intent):
-        return Received(200, {"content-type": "application/json"}, workload.answer(random.Random(key)))
+def contagion(bench, n, left=0, *, program=STUDYLEDGER):
+    """The ledger that `program` leaves after n questions, with `left` to go. The server's replies are made up."""
 
     def build(folder):
-        path, plan = folder / "ledger.jsonl", contagion_plan(folder, n + left, concurrency=256)
-        unused = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}
-        # The rehearsal comes first, and calls the sandbox as usual.
-        run_study(path, plan, register_only=True)
-        with (
-            patch.object(Clients, "call_model", call_model),
-            patch.dict(os.environ, unused),
-            suppress(RunStopped),
-        ):
-            run_study(path, limit=n)
-        expect("finished questions", status(path).finished_units, n)
+        plan = contagion_plan(bench, folder, n + left, program=program, concurrency=64)
+        with model_server() as address:
+            run = program, "run", folder / "ledger.jsonl", "--plan", plan, "--yes", "--limit", n
+            bench.run(*run, address=address, status=3 if left else 0)
+            served(address, n * workload.CALLS_PER_QUESTION)
 
-    return cached(bench, f"contagion-{n}-{left}", build) / "ledger.jsonl"
+    name = f"contagion-{n}-{left}{'' if program == STUDYLEDGER else '-before'}"
+    return cached(bench, name, build) / "ledger.jsonl"
 
 
 def peer_review(bench, sessions):

@@ -2,7 +2,7 @@
 
 import fixtures
 import workload
-from measure import Row, expect, model_server, served, timed
+from measure import HERE, Row, expect, model_server, served, timed
 
 from studyledger.ledger import Ledger, status
 from studyledger.ledger.log.reader import last_event
@@ -54,6 +54,24 @@ def long_prompts(bench):
     [(seconds, _, peak)] = bench.in_turn(measure)
     yield Row(f"replay, {n:,} different prompts of 500 kB", seconds)
     yield Row("  peak memory", peak, at_most=1000, unit="MB")
+
+
+def long_gather(bench):
+    """One gather of calls with different prompts of 500 kB, of which 16 are in flight."""
+    n = 20 if bench.quick else 1000
+    (plan := bench.fresh(".toml")).write_text(f'study = "long-prompts"\ncalls = {n}\n')
+
+    def measure():
+        path = bench.fresh(".jsonl")
+        side = bench.side("ledger_study", path, plan, HERE / "long_study.py", address=address, memory=True)
+        served(address, n)
+        path.unlink()
+        return side
+
+    with model_server() as address:
+        [(seconds, _, peak)] = bench.in_turn(measure)
+    yield Row(f"One gather of {n:,} prompts of 500 kB", seconds)
+    yield Row("  peak memory", peak, "all the prompts", n / 2, at_most=1, unit="MB")
 
 
 def _constant(bench, work, measure):
@@ -134,4 +152,4 @@ def resume(bench):
     yield Row("  peak memory", peak, "the ledger's size", path.stat().st_size / 1e6, unit="MB")
 
 
-ROWS = [verify_growth, replay_growth, long_prompts, open_growth, tail_growth, catch_up, resume]
+ROWS = [verify_growth, replay_growth, long_prompts, long_gather, open_growth, tail_growth, catch_up, resume]

@@ -50,6 +50,8 @@ class Bench:
     quick: bool
     rounds: int | None
     sizes: list[int]
+    before: Path | None
+    """The command of an earlier release."""
     last_rounds: tuple = ((),)
     """The figures behind the latest medians."""
 
@@ -72,10 +74,15 @@ class Bench:
             for runs in zip(*rounds, strict=True)
         ]
 
-    def run(self, *command, stdin="", address="http://127.0.0.1:9", memory=False, says=""):
-        """Run a process that must succeed and print `says`. Its model is at `address`, with a dummy key."""
-        env = {k: v for k, v in os.environ.items() if not k.upper().startswith(("ANTHROPIC", "INSPECT"))}
+    def run(self, *command, stdin="", address="http://127.0.0.1:9", memory=False, says="", status=0):
+        """Run a process that must end with `status` and print `says`. Its model is at `address`."""
+        env = {
+            k: v
+            for k, v in os.environ.items()
+            if not k.upper().startswith(("ANTHROPIC", "OPENAI", "INSPECT"))
+        }
         env |= {"ANTHROPIC_BASE_URL": address, "ANTHROPIC_API_KEY": "dummy-key", "no_proxy": "127.0.0.1"}
+        env |= {"OPENAI_BASE_URL": f"{address}/v1", "OPENAI_API_KEY": "dummy-key"}
         env |= {"XDG_DATA_HOME": str(self.work), "XDG_CACHE_HOME": str(self.scratch / "cache")}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -85,7 +92,7 @@ class Bench:
                 threading.Thread(target=_watch, args=(process, peaks), daemon=True).start()
             out, errors = process.communicate(stdin)
         seconds = time.monotonic() - start
-        if process.returncode or says not in out + errors:
+        if process.returncode != status or says not in out + errors:
             words = " ".join(map(str, command))
             raise Broken(f"{words}: status {process.returncode}, wanted {says!r}\n{(out + errors)[-2000:]}")
         return Process(start, seconds, max(peaks) / 1e6, out)

@@ -72,14 +72,17 @@ def replay(bench):
         yield Row(f"Verified replay {where}, {n:,} events", ours, "read_json_auto", peer, faster=2)
 
 
-def _study_sides(bench, address, questions):
+def _study_sides(bench, address, questions, provider="anthropic", concurrency=CONCURRENCY):
     """Ours, the bare SDK and Inspect AI. Each gives seconds: after imports, in all, of server CPU."""
-    calls, plan = questions * CALLS_PER_QUESTION, fixtures.contagion_plan(bench.work, questions)
+    calls, model, sdk = questions * CALLS_PER_QUESTION, {}, "sdk_study"
+    if provider == "openai":
+        model, sdk = {"api": "openai-chat", "base_url": f"{address}/v1"}, "openai_study"
+    plan = fixtures.contagion_plan(bench, bench.fresh(), questions, concurrency=concurrency, **model)
 
     def side(name, *arguments, gives=calls):
         run = bench.side(name, *arguments, gives=gives, address=address)
         counts = served(address, calls)
-        expect(f"{name} keeps to {CONCURRENCY} calls at once", counts["most_at_once"] <= CONCURRENCY, True)
+        expect(f"{name} keeps to {concurrency} calls at once", counts["most_at_once"] <= concurrency, True)
         return run.seconds, run.whole, counts["cpu"]
 
     def ours():
@@ -88,7 +91,11 @@ def _study_sides(bench, address, questions):
         expect("the run", (found.stage, found.finished_units, found.calls), ("finished", questions, calls))
         return figures
 
-    return ours, lambda: side("sdk_study", questions), lambda: side("inspect_study", questions, bench.fresh())
+    return (
+        ours,
+        lambda: side(sdk, questions),
+        lambda: side("inspect_study", questions, bench.fresh(), provider),
+    )
 
 
 def study(bench):
@@ -105,6 +112,36 @@ def study(bench):
         yield Row(work, ours[i], "Inspect AI", inspect[i], faster=4)
         yield Row(work, ours[i], "the bare SDK", sdk[i], at_most=1.35)
     yield Row("  the server's CPU meanwhile", ours[2], "the run", ours[0])
+
+
+def chat_study(bench):
+    """The same study through Chat Completions, beside the openai SDK."""
+    questions = 3 if bench.quick else 60
+    with model_server() as address:
+        ours, sdk, inspect = bench.in_turn(*_study_sides(bench, address, questions, "openai"))
+    work = f"{questions * CALLS_PER_QUESTION:,} instant calls, openai-chat"
+    yield Row(work, ours[0], "Inspect AI", inspect[0], faster=7)
+    yield Row(work, ours[0], "the bare SDK", sdk[0], at_most=1)
+
+
+def in_flight(bench):
+    questions = 3 if bench.quick else 300
+    with model_server() as address:
+        many, few = bench.in_turn(
+            *(_study_sides(bench, address, questions, concurrency=n)[0] for n in (256, 16))
+        )
+    work = f"{questions * CALLS_PER_QUESTION:,} instant calls, 256 at once"
+    yield Row(work, many[0], "16 at once", few[0], at_most=1.1)
+
+
+def audit_pass(bench):
+    questions = 6 if bench.quick else 900
+    path = fixtures.contagion(bench, questions)
+    ours, parse = bench.in_turn(
+        lambda: bench.side("ledger_audit", path, gives=True).seconds,
+        lambda: bench.side("parse_once", path, gives="study.finished").seconds,
+    )
+    yield Row(f"audit, {questions * CALLS_PER_QUESTION:,} calls", ours, "one orjson pass", parse, at_most=8)
 
 
 def latency(bench):
@@ -156,4 +193,16 @@ def _bootstraps(bench, questions, resamples):
     return medians
 
 
-ROWS = [one_writer, tasks, batches, verify, replay, study, latency, bootstrap]
+ROWS = [
+    one_writer,
+    tasks,
+    batches,
+    verify,
+    replay,
+    audit_pass,
+    study,
+    chat_study,
+    in_flight,
+    latency,
+    bootstrap,
+]

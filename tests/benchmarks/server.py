@@ -1,4 +1,4 @@
-"""A loopback Messages API that costs next to nothing: `python server.py LATENCY` prints its address.
+"""Two APIs on loopback that cost next to nothing: `python server.py LATENCY` prints its address.
 
 GET /counts gives what it has seen since the last such request.
 """
@@ -22,7 +22,12 @@ def response(body):
     )
 
 
-REPLIES = [response(workload.answer(random.Random(i))) for i in range(997)]
+REPLIES = {
+    b"/v1/messages": [response(workload.answer(random.Random(i))) for i in range(997)],
+    b"/v1/chat/completions": [
+        response(workload.answer(random.Random(i), workload.completion)) for i in range(997)
+    ],
+}
 
 
 class Counts:
@@ -47,25 +52,27 @@ class Connection(asyncio.Protocol):
         if not complete or ((length := LENGTH.search(head)) and len(body) < int(length[1])):
             return
         self.buffer, counts = b"", self.counts
-        if head.startswith(b"POST /v1/messages"):
+        if replies := REPLIES.get(head.split(b" ", 2)[1].partition(b"?")[0]):
             counts.calls += 1
             counts.waiting += 1
             counts.most_at_once = max(counts.most_at_once, counts.waiting)
             counts.first_call = counts.first_call or time.monotonic()
-            asyncio.get_running_loop().call_later(self.latency, self.reply, counts.calls)
+            asyncio.get_running_loop().call_later(
+                self.latency, self.reply, replies[counts.calls % len(replies)]
+            )
         else:
             seen = {**vars(counts), "cpu": time.process_time() - counts.cpu}
             self.transport.write(response(json.dumps(seen).encode()))
             counts.reset()
 
-    def reply(self, number):
+    def reply(self, content):
         self.counts.waiting -= 1
-        self.transport.write(REPLIES[number % len(REPLIES)])
+        self.transport.write(content)
 
 
 async def serve(latency):
     loop, counts = asyncio.get_running_loop(), Counts()
-    server = await loop.create_server(lambda: Connection(counts, latency), "127.0.0.1", 0)
+    server = await loop.create_server(lambda: Connection(counts, latency), "127.0.0.1", 0, backlog=1024)
     print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
     await asyncio.to_thread(sys.stdin.read)  # It ends with the process that started it.
 

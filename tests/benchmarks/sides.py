@@ -147,13 +147,52 @@ def duckdb_load(path, file):
     return db.execute(COUNT).fetchone()[0]
 
 
-def ledger_study(path, plan):
+def ledger_study(path, plan, study=None):
     from studyledger.ledger import run_study
 
-    for module in ("run.rehearsal", "studies.contagion.protocol", "sandbox.model"):
+    for module in ("runner.rehearsal", "studies.contagion.protocol", "sandbox.model"):
         import_module(f"studyledger.ledger.{module}")
     with clock():
-        run_study(path, plan)
+        run_study(path, plan, study=study)
+
+
+def ledger_audit(path):
+    from studyledger.analyses import audit
+
+    import_module("studyledger.ledger.studies.contagion.protocol")
+    with clock():
+        return audit(path).ok
+
+
+def parse_once(path):
+    import orjson
+
+    with clock(), open(path, "rb") as file:
+        for line in file:
+            event = orjson.loads(line)
+    return event["type"]
+
+
+def openai_study(questions):
+    import openai
+    import openai.resources.chat
+
+    async def study():
+        slots = asyncio.Semaphore(workload.CONCURRENCY)
+
+        async def ask(prompt):
+            async with slots:
+                return (
+                    (await client.chat.completions.create(**workload.request(prompt)))
+                    .choices[0]
+                    .message.content
+                )
+
+        async with openai.AsyncOpenAI(http_client=openai.DefaultAsyncHttpxClient(verify=False)) as client:
+            return sum(await asyncio.gather(*(workload.population(i, ask) for i in range(questions))))
+
+    with clock():
+        return asyncio.run(study())
 
 
 def sdk_study(questions, record_to=None):
@@ -183,14 +222,14 @@ def sdk_study(questions, record_to=None):
         return asyncio.run(study())
 
 
-def inspect_study(questions, logs):
+def inspect_study(questions, logs, provider):
     """A sample for each question, whose solver makes its calls."""
     import inspect_ai
     from inspect_ai.dataset import Sample
     from inspect_ai.model import get_model
     from inspect_ai.solver import solver
 
-    import_module("inspect_ai.model._providers.anthropic")
+    import_module(f"inspect_ai.model._providers.{provider}")
     answers = []
 
     async def ask(prompt):
@@ -208,7 +247,8 @@ def inspect_study(questions, logs):
         samples = [Sample(workload.question(i), id=i) for i in range(1, questions + 1)]
         [log] = inspect_ai.eval(
             inspect_ai.Task(samples, solver=population()),
-            model=f"anthropic/{workload.MODEL}",
+            model=f"{provider}/{workload.MODEL}",
+            model_args={"responses_api": False} if provider == "openai" else {},
             max_connections=workload.CONCURRENCY,
             max_tokens=256,
             temperature=0.7,

@@ -70,7 +70,18 @@ def reply(text):
     }
 
 
-def answer(rng):
+def completion(text):
+    return {
+        "id": "chatcmpl-made-up",
+        "object": "chat.completion",
+        "created": 0,
+        "model": MODEL,
+        "choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120},
+    }
+
+
+def answer(rng, reply=reply):
     """The body of a reply to a question of the contagion study."""
     city = rng.choices(["Paris", "Lyon", "Nice", "Lille", "Metz"], [12, 4, 2, 1, 1])[0]
     return json.dumps(reply(json.dumps({"answer": city, "confidence": rng.randint(8, 20) / 20}))).encode()
