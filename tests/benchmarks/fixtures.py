@@ -81,7 +81,7 @@ def contagion_plan(bench, folder, n, *, program=STUDYLEDGER, concurrency=workloa
 
 
 def contagion(bench, n, left=0, *, program=STUDYLEDGER):
-    """The ledger that `program` leaves after n questions, with `left` to go. The server's replies are made up."""
+    """The ledger that `program` leaves after n questions, with `left` to go. The replies are made up."""
 
     def build(folder):
         plan = contagion_plan(bench, folder, n + left, program=program, concurrency=64)
