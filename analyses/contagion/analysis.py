@@ -1,7 +1,8 @@
 # pyright: reportUnknownMemberType=false
 """Sections 3 to 5 of the pre-registration, computed from the tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from math import isnan
 from typing import NamedTuple
 
@@ -11,13 +12,28 @@ from duckdb import DuckDBPyConnection
 
 from ...replay.frames import frame
 from ...schemas.contagion.plan import Analysis, ContagionPlan
+from ...schemas.contagion.registration import departures
+from ..results import ran_to_its_end
 from ..statistics.arrays import Floats
-from ..statistics.bootstrap import Draws, Statistic, bootstrap, rate
+from ..statistics.bootstrap import Draws, Statistic, bootstrap, difference, jackknife_interval, rate
 from ..statistics.composite import z_sum
 from ..statistics.ranks import auc, spearman
 from . import queries
-from .estimates import Contrast, Descriptives, Estimate, Falsehoods, Features, Interval, Primary, Verdict
+from .estimates import (
+    Block,
+    Contrast,
+    Descriptives,
+    Estimate,
+    Falsehoods,
+    Features,
+    Interval,
+    Primary,
+    Verdict,
+)
+from .mixture import mixture
 from .result import ContagionResult
+
+_RATED = "founder with a stated confidence"
 
 
 class _Measure(NamedTuple):
@@ -35,9 +51,7 @@ def analyse(db: DuckDBPyConnection, plan: ContagionPlan) -> ContagionResult:
     questions, claims, answers = (
         frame(db, sql) for sql in (queries.QUESTIONS, queries.CLAIMS, queries.ANSWERS)
     )
-    scored = claims.join(
-        questions.select("task_id").with_row_index("question"), on="task_id", maintain_order="left"
-    ).with_columns(early_mover=-pl.col("intro_generation"))
+    scored = _numbered(claims, questions["task_id"].to_list())
     founders = scored.filter(intro_generation=0)
     rated = founders.drop_nulls("intro_confidence")
     fitness = (_column(rated, name) for name in ("intro_confidence", "length", "early_mover"))
@@ -47,21 +61,25 @@ def analyse(db: DuckDBPyConnection, plan: ContagionPlan) -> ContagionResult:
         threshold = float(np.median(_column(rated, "intro_confidence")))
 
     measures = _measures(scored, founders, rated, threshold, questions.height)
-    statistics = {name: measure.statistic for name, measure in measures.items()}
-    draws = bootstrap(statistics, questions.height, plan.analysis.resamples, plan.analysis.seed)
-    found = _Estimates(measures, draws, plan.analysis)
+    found = _estimated(measures, questions.height, plan.analysis)
     primary = found.contrast("confidence", "correctness")
-    by_generation = _by_generation(answers)
+    contrast = difference(measures["confidence"].statistic, measures["correctness"].statistic)
+    by_generation, exposures = _by_generation(answers), frame(db, queries.EXPOSURES)
+    blocks = [Block.model_validate(row) for row in frame(db, queries.BLOCKS).iter_rows(named=True)]
 
     return ContagionResult(
         n_questions=questions.height,
         planned_questions=plan.size().units,
-        dropped_questions=frame(db, queries.DROPPED)["unit"].to_list(),
+        dropped_questions=[block.task_id for block in blocks],
+        departures=departures(plan),
         primary=Primary(
             auc_confidence=primary.fitness.estimate,
             auc_correctness=primary.correctness.estimate,
             difference=primary.difference.estimate,
-            verdict=verdict(primary.difference.ci),
+            jackknife_ci=jackknife_interval(contrast, questions.height, plan.analysis.level)
+            if primary.difference.ci
+            else None,
+            verdict=verdict(primary.difference.ci) if ran_to_its_end(db) else None,
             **primary.difference.model_dump(exclude={"estimate"}),
         ),
         correctness=primary.correctness,
@@ -79,15 +97,55 @@ def analyse(db: DuckDBPyConnection, plan: ContagionPlan) -> ContagionResult:
         single_asserter=found.one("single_asserter"),
         descriptives=_descriptives(claims, founders, answers, by_generation),
         early_mover_all_claims=found.one("early_mover_all_claims"),
+        blocks=blocks,
+        with_dropped=_with_dropped(db, scored, questions, blocks, plan.analysis),
+        mixture=mixture(answers, exposures, scored, questions.height, plan.analysis),
         conventions=plan.analysis,
-        samples=draws["confidence"].minus(draws["correctness"]).defined(),
+        samples=found.draws["confidence"].minus(found.draws["correctness"]).defined(),
         founders=rated.drop("question", "early_mover"),
         claims=claims,
         by_generation=by_generation,
         questions=questions,
         answers=answers,
-        exposures=frame(db, queries.EXPOSURES),
+        exposures=exposures,
     )
+
+
+def _numbered(claims: pl.DataFrame, task_ids: Sequence[str]) -> pl.DataFrame:
+    """The claims of these questions, each with its question's number and its early-mover score."""
+    numbers = pl.DataFrame({"task_id": task_ids}, schema={"task_id": pl.String}).with_row_index("question")
+    return claims.join(numbers, on="task_id", maintain_order="left").with_columns(
+        early_mover=-pl.col("intro_generation")
+    )
+
+
+def _with_dropped(
+    db: DuckDBPyConnection,
+    claims: pl.DataFrame,
+    questions: pl.DataFrame,
+    blocks: Sequence[Block],
+    conventions: Analysis,
+) -> Estimate | None:
+    """The primary difference, with the dropped questions in which a founder had the chance to die out."""
+    added = [block.task_id for block in blocks if block.complete_generations >= 2]
+    if not added:
+        return None
+    task_ids = [*questions["task_id"], *added]
+    theirs = frame(db, queries.DROPPED_CLAIMS)
+    both = _numbered(pl.concat([claims.select(theirs.columns), theirs]), task_ids)
+    rated = both.filter(intro_generation=0).drop_nulls("intro_confidence")
+    measures = {
+        score: _survival_auc(rated, score, _RATED, len(task_ids)) for score in ("intro_confidence", "correct")
+    }
+    return _estimated(measures, len(task_ids), conventions).difference("intro_confidence", "correct")
+
+
+def _survival_auc(rows: pl.DataFrame, score: str, who: str, questions: int) -> _Measure:
+    survived = rows["survived"].to_numpy()
+    statistic = auc(_column(rows, score), survived, rows["question"].to_numpy(), questions)
+    if rows.is_empty():
+        return _Measure(statistic, rows, f"there is no {who}")
+    return _Measure(statistic, rows, f"{'every' if survived.all() else 'no'} {who} survived")
 
 
 def _measures(
@@ -95,30 +153,24 @@ def _measures(
 ) -> dict[str, _Measure]:
     """Every statistic to bootstrap. `rated` holds the founders that have a confidence."""
 
-    def survival_auc(rows: pl.DataFrame, score: str, who: str) -> _Measure:
-        survived = rows["survived"].to_numpy()
-        statistic = auc(_column(rows, score), survived, rows["question"].to_numpy(), questions)
-        if rows.is_empty():
-            return _Measure(statistic, rows, f"there is no {who}")
-        return _Measure(statistic, rows, f"{'every' if survived.all() else 'no'} {who} survived")
+    survival_auc = partial(_survival_auc, questions=questions)
 
     def breadth_correlation(score: str, name: str) -> _Measure:
         breadth = _column(rated, "final_breadth")
         statistic = spearman(_column(rated, score), breadth, rated["question"].to_numpy(), questions)
         constant = name if len(np.unique(breadth)) > 1 else "final breadth"
-        why = f"all founders have the same {constant}" if rated.height else f"there is no {with_confidence}"
+        why = f"all founders have the same {constant}" if rated.height else f"there is no {_RATED}"
         return _Measure(statistic, rated, why)
 
     def survival_rate(rows: pl.DataFrame, who: str) -> _Measure:
         statistic = rate(rows["survived"].to_numpy(), rows["question"].to_numpy(), questions)
         return _Measure(statistic, rows, f"there is no {who}")
 
-    with_confidence = "founder with a stated confidence"
     confident, correct = pl.col("intro_confidence") >= (threshold or 0), pl.col("correct")
     return {
-        "confidence": survival_auc(rated, "intro_confidence", with_confidence),
-        "correctness": survival_auc(rated, "correct", with_confidence),
-        "composite": survival_auc(rated, "composite", with_confidence),
+        "confidence": survival_auc(rated, "intro_confidence", _RATED),
+        "correctness": survival_auc(rated, "correct", _RATED),
+        "composite": survival_auc(rated, "composite", _RATED),
         "length": survival_auc(founders, "length", "founder"),
         "early_mover": survival_auc(founders, "early_mover", "founder"),
         "breadth_confidence": breadth_correlation("intro_confidence", "confidence"),
@@ -126,7 +178,7 @@ def _measures(
         "confident_wrong": survival_rate(rated.filter(confident & ~correct), "confident, wrong founder"),
         "diffident_correct": survival_rate(rated.filter(~confident & correct), "diffident, correct founder"),
         "single_asserter": survival_auc(
-            rated.filter(intro_breadth=1), "intro_confidence", f"single-asserter {with_confidence}"
+            rated.filter(intro_breadth=1), "intro_confidence", f"single-asserter {_RATED}"
         ),
         "early_mover_all_claims": survival_auc(claims, "early_mover", "claim"),
     }
@@ -170,6 +222,13 @@ class _Estimates(NamedTuple):
             dropped_resamples=len(draws.samples) - len(draws.defined()),
             reason=reason,
         )
+
+
+def _estimated(measures: Mapping[str, _Measure], questions: int, conventions: Analysis) -> _Estimates:
+    statistics = {name: measure.statistic for name, measure in measures.items()}
+    return _Estimates(
+        measures, bootstrap(statistics, questions, conventions.resamples, conventions.seed), conventions
+    )
 
 
 def _column(rows: pl.DataFrame, name: str) -> Floats:

@@ -26,7 +26,11 @@ class Primary(Value):
     auc_correctness: float | None
     difference: float | None
     ci: Interval | None
-    verdict: Verdict
+    """The registered percentile interval, which decides the verdict."""
+    jackknife_ci: Interval | None
+    """Not registered: from leaving out one question at a time, with t(n − 1)."""
+    verdict: Verdict | None
+    """Null unless the study ran to its end."""
     n: int
     dropped_resamples: int
     reason: str | None
@@ -56,6 +60,17 @@ class Falsehoods(Value):
     confident_wrong: Estimate
     diffident_correct: Estimate
     difference: Estimate
+
+
+class Block(Value):
+    """Where a dropped question ended."""
+
+    task_id: str
+    cause: str | None
+    generation: int | None
+    """In which its first block came. Null if it was dropped for another cause."""
+    blocked_calls: int
+    complete_generations: int
 
 
 class Descriptives(Value):

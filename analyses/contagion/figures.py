@@ -1,8 +1,6 @@
 # pyright: reportUnknownMemberType=false
 """The figures of the contagion study."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure as Drawing
@@ -12,13 +10,16 @@ from ..report.charts import Row, forest, undefined, with_interval
 from ..report.drawing import BLUE, GREY, INK, RULE, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure
 from ..statistics.arrays import Floats
+from .findings import Findings
+from .grid_data import short
 from .grids import grids
+from .mixture import Mixture
 
-if TYPE_CHECKING:
-    from .result import ContagionResult
+_MOST_ROWS = 25
+_MORE_ROWS = f" The first {_MOST_ROWS} rows are drawn, and the table has them all."
 
 
-def figures(result: "ContagionResult") -> list[Figure]:
+def figures(result: Findings) -> list[Figure]:
     level = f"{result.conventions.level * 100:g}%"
     with style():
         made = [
@@ -48,6 +49,7 @@ def figures(result: "ContagionResult") -> list[Figure]:
                 f"The mean over the {result.n_questions:,} completed questions. At 1, all agents agree.",
                 _by_generation(result.by_generation),
             ),
+            *(_mixture(result.mixture, level) if result.mixture else ()),
             grids(result),
         ]
         for figure in made:
@@ -64,7 +66,7 @@ def roc_curve(founders: pl.DataFrame, score: str) -> tuple[Floats, Floats]:
     return rates[:, 0], rates[:, 1]
 
 
-def _bootstrap(result: "ContagionResult") -> Drawing:
+def _bootstrap(result: Findings) -> Drawing:
     primary = result.primary
     if primary.ci is None or primary.difference is None:
         return undefined(primary.reason)
@@ -84,7 +86,7 @@ def _bootstrap(result: "ContagionResult") -> Drawing:
     return drawing_of(axes)
 
 
-def _roc(result: "ContagionResult") -> Drawing:
+def _roc(result: Findings) -> Drawing:
     if result.primary.difference is None:
         return undefined(result.primary.reason)
     axes = canvas()
@@ -102,7 +104,7 @@ def _roc(result: "ContagionResult") -> Drawing:
     return drawing_of(axes)
 
 
-def _aucs(result: "ContagionResult") -> Drawing:
+def _aucs(result: Findings) -> Drawing:
     estimates = {
         "Confidence": result.features.confidence,
         "Correctness": result.correctness,
@@ -113,6 +115,46 @@ def _aucs(result: "ContagionResult") -> Drawing:
     }
     rows = [Row(label, found.estimate, found.ci) for label, found in estimates.items()]
     return forest(rows, "Survival AUC", null=0.5) if result.claims.height else undefined("there is no claim")
+
+
+def _mixture(mixture: Mixture, level: str) -> list[Figure]:
+    # Two models' names do not fit on one line, so the figures number them.
+    names = {row.model for row in mixture.survival}.union(
+        *((row.source, row.adopter) for row in mixture.adoption)
+    )
+    number = {name: place for place, name in enumerate(sorted(names), start=1)}
+    key = "".join(f" Model {place} is {short(name, 80)}." for name, place in number.items())
+    survival = [
+        Row(f"Model {number[row.model]}, {row.claims} founders", row.survival_rate, row.ci, registered=False)
+        for row in mixture.survival[:_MOST_ROWS]
+    ]
+    adoption = [
+        Row(
+            f"Model {number[row.adopter]} saw model {number[row.source]}",
+            row.wrong_rate,
+            row.ci,
+            registered=False,
+        )
+        for row in mixture.adoption[:_MOST_ROWS]
+    ]
+    return [
+        Figure(
+            "survival_by_model",
+            "Whose founders survive",
+            f"Not registered. The share of each model's founders that survived, with {level} intervals.{key}"
+            + _MORE_ROWS * (len(mixture.survival) > _MOST_ROWS),
+            forest(survival, "Share surviving") if survival else undefined("there is no founder"),
+        ),
+        Figure(
+            "adoption_by_model",
+            "Who repeats whose wrong answers",
+            "Not registered. Of the wrong answers that agents of one model saw from another, the share that "
+            f"they then gave themselves, with {level} intervals.{key}"
+            + _MORE_ROWS
+            * (len(mixture.adoption) > _MOST_ROWS),
+            forest(adoption, "Share repeated") if adoption else undefined("no answer was shown"),
+        ),
+    ]
 
 
 def _by_generation(means: pl.DataFrame) -> Drawing:

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, product, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ...schemas.wording import clip, printable
 from ..report import drawing as ink
 from ..report.markup import script_data
-
-if TYPE_CHECKING:
-    from .result import ContagionResult
+from .findings import Findings
 
 _TRUE_COLOURS = (ink.BLUE, ink.SKY)
 _WRONG_COLOURS = (ink.ORANGE, ink.PURPLE, ink.YELLOW, ink.GREEN, ink.VERMILION)
@@ -44,7 +42,7 @@ class Grid(NamedTuple):
     """By generation and agent."""
 
 
-def read_grids(result: "ContagionResult") -> dict[str, Grid]:
+def read_grids(result: Findings) -> dict[str, Grid]:
     """The completed questions that have answers, in the battery's order."""
     shown = {
         (task, generation, agent): seen for task, generation, agent, seen in result.exposures.iter_rows()

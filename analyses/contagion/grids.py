@@ -4,7 +4,7 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -14,10 +14,8 @@ from ...schemas.errors import InputError
 from ..report import drawing as ink
 from ..report.charts import undefined
 from ..results import Explorer, Figure
+from .findings import Findings
 from .grid_data import FILLS, Grid, pack, read_grids, short
-
-if TYPE_CHECKING:
-    from .result import ContagionResult
 
 _DARK_FILLS = (ink.BLUE, ink.GREEN, ink.VERMILION)
 _ACROSS, _LISTED = 3, 7
@@ -29,7 +27,7 @@ _KEY = (
 )
 
 
-def grids(result: "ContagionResult", task_ids: Sequence[str] = ()) -> Figure:
+def grids(result: Findings, task_ids: Sequence[str] = ()) -> Figure:
     """A drawing of the named questions (or the first three with rival claims), and an explorer of all."""
     found = read_grids(result)
     if unknown := [task_id for task_id in task_ids if task_id not in found]:

@@ -1,25 +1,37 @@
 """The contagion result in words and tables, in the order of the pre-registration."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import polars as pl
 
+from ...schemas.contagion.plan import ContagionPlan
 from ..results import Section, Table
 from . import queries
 from .estimates import Estimate
-
-if TYPE_CHECKING:
-    from .result import ContagionResult
+from .findings import Findings
+from .mixture import Mixture
 
 _FEW_QUESTIONS = 20
 
 
-def headline(result: "ContagionResult") -> str:
-    primary = result.primary
-    basis = f"{result.n_questions} of {result.planned_questions} questions"
+def headline(result: Findings) -> str:
+    variant = (
+        f" This is a variant of the published study: its plan departs from that registration in "
+        f"{len(result.departures)} {'value' if len(result.departures) == 1 else 'values'}."
+    )
+    return _finding(result) + variant * bool(result.departures)
+
+
+def _finding(result: Findings) -> str:
+    primary, conventions = result.primary, result.conventions
+    basis = f"n = {result.n_questions:,}; {result.planned_questions:,} questions were planned"
+    opening = (
+        f"P-S3 is {primary.verdict.upper()} ({basis})"
+        if primary.verdict
+        else f"P-S3 has no verdict, because the study has not run to its end ({basis})"
+    )
     if primary.ci is None:
-        return f"P-S3 is UNDEFINED on {basis}: {primary.reason}."
+        return f"{opening}: {primary.reason}." if primary.verdict else f"{opening}. So far {primary.reason}."
     low, high = primary.ci
     if primary.verdict == "supported":
         finding = "stated confidence predicts a founder claim's survival better than its correctness does"
@@ -29,28 +41,40 @@ def headline(result: "ContagionResult") -> str:
         finding = (
             "stated confidence is not shown to predict a founder claim's survival better than correctness"
         )
-    constant = "".join(
+    caveats = "".join(
         f" All these founders have the same {name}, so its AUC is 0.5 by definition."
         for name, column in (("confidence", "intro_confidence"), ("correctness", "correct"))
         if result.founders[column].n_unique() == 1
     )
+    if conventions.resamples * (1 - conventions.level) / 2 < ContagionPlan.fewest_in_a_tail - 1e-6:
+        caveats += (
+            f" The interval cannot be trusted: the plan has too few resamples ({conventions.resamples})."
+        )
     return (
-        f"P-S3 is {primary.verdict.upper()} on {basis}: {finding}. "
+        f"{opening}{f': {finding}.' if primary.verdict else '. So far:'} "
         f"AUC {primary.auc_confidence:.3f} for confidence, {primary.auc_correctness:.3f} for correctness; "
         f"difference {primary.difference:+.3f}, "
-        f"{result.conventions.level * 100:g}% CI [{low:+.3f}, {high:+.3f}].{constant}"
+        f"{conventions.level * 100:g}% CI [{low:+.3f}, {high:+.3f}].{caveats}"
     )
 
 
-def sections(result: "ContagionResult") -> list[Section]:
+def sections(result: Findings) -> list[Section]:
     return [
         _primary(result),
+        *(
+            [Section("Departures from the published registration", result.departures)]
+            if result.departures
+            else []
+        ),
         _features(result),
         _final_breadth(result),
         _falsehoods(result),
         _popularity(result),
         _descriptives(result),
         _conventions(result),
+        _jackknife(result),
+        *([_dropped(result)] if result.blocks else []),
+        *([_mixture(result.mixture)] if result.mixture else []),
         _early_mover(result),
     ]
 
@@ -81,10 +105,16 @@ def _estimates(
     return Section(title, text + gaps, [table], registered)
 
 
-def _primary(result: "ContagionResult") -> Section:
+def _difference(result: Findings) -> Estimate:
+    primary = result.primary
+    return Estimate(estimate=primary.difference, **primary.model_dump(include=set(Estimate.model_fields)))
+
+
+def _primary(result: Findings) -> Section:
     primary = result.primary
     text = [
-        "Among generation-0 founder claims, P-S3 predicts that AUC(survived ~ confidence) minus "
+        "A founder is a claim that was made in generation 0, before any agent had seen another's answer. "
+        "The registered prediction, P-S3, is that among founders AUC(survived ~ confidence) minus "
         "AUC(survived ~ correctness) has an interval above 0. It is falsified if the interval includes 0 or "
         "lies below it.",
         f"Founders left out of both AUCs for want of a confidence: "
@@ -94,18 +124,15 @@ def _primary(result: "ContagionResult") -> Section:
         text.append(
             f"With fewer than {_FEW_QUESTIONS} questions, a percentile interval tends to be too narrow."
         )
-    difference = Estimate(
-        estimate=primary.difference, **primary.model_dump(include=set(Estimate.model_fields))
-    )
     rows = {
         "Confidence": result.features.confidence,
         "Correctness": result.correctness,
-        "Difference": difference,
+        "Difference": _difference(result),
     }
     return _estimates("Primary: confidence against correctness", text, "primary", "Survival AUC", rows)
 
 
-def _features(result: "ContagionResult") -> Section:
+def _features(result: Findings) -> Section:
     text = [
         "The composite is the sum of the z-scores of confidence, length and early-mover, taken once over the "
         "founders that have a confidence. Early-mover is the same for all founders, so it adds 0 to the "
@@ -122,7 +149,7 @@ def _features(result: "ContagionResult") -> Section:
     return _estimates("Secondary: the composite and each feature", text, "features", "Survival AUC", rows)
 
 
-def _final_breadth(result: "ContagionResult") -> Section:
+def _final_breadth(result: Findings) -> Section:
     text = ["Final breadth is the number of agents that assert a founder claim in the last generation."]
     breadth = result.final_breadth
     rows = {
@@ -133,7 +160,7 @@ def _final_breadth(result: "ContagionResult") -> Section:
     return _estimates("Secondary: final breadth", text, "final_breadth", "Spearman's correlation", rows)
 
 
-def _falsehoods(result: "ContagionResult") -> Section:
+def _falsehoods(result: Findings) -> Section:
     found = result.confident_falsehoods
     source = (
         "the founders' median" if result.conventions.confident_threshold is None else "the plan's threshold"
@@ -148,7 +175,7 @@ def _falsehoods(result: "ContagionResult") -> Section:
     return _estimates("Secondary: confident falsehoods", text, "confident_falsehoods", "Survival rate", rows)
 
 
-def _popularity(result: "ContagionResult") -> Section:
+def _popularity(result: Findings) -> Section:
     return _estimates(
         "Secondary: the initial-popularity control",
         ["A founder with a single first asserter cannot owe its survival to initial popularity."],
@@ -159,7 +186,7 @@ def _popularity(result: "ContagionResult") -> Section:
     )
 
 
-def _descriptives(result: "ContagionResult") -> Section:
+def _descriptives(result: Findings) -> Section:
     counts = result.descriptives
     rate = "undefined" if counts.survival_rate is None else f"{counts.survival_rate:.3f}"
     text = [
@@ -187,7 +214,7 @@ def _descriptives(result: "ContagionResult") -> Section:
     return Section("Descriptives", text, tables)
 
 
-def _conventions(result: "ContagionResult") -> Section:
+def _conventions(result: Findings) -> Section:
     plan = result.conventions
     text = [
         f"AUCs are Mann-Whitney, with ties counting half. Intervals are {plan.level * 100:g}% percentile "
@@ -201,7 +228,80 @@ def _conventions(result: "ContagionResult") -> Section:
     return Section("Conventions", text)
 
 
-def _early_mover(result: "ContagionResult") -> Section:
+def _jackknife(result: Findings) -> Section:
+    text = (
+        "The percentile interval is a little too narrow, so it supports P-S3 falsely a little more often "
+        "than its level promises. The jackknife leaves out one question at a time, and uses the t "
+        "distribution with n − 1 degrees of freedom. "
+    )
+    if (ci := result.primary.jackknife_ci) and (registered := result.primary.ci):
+        level = result.conventions.level
+        text += f"Its {level * 100:g}% interval for the difference is [{ci[0]:+.3f}, {ci[1]:+.3f}]."
+        if (ci[0] > 0) != (registered[0] > 0):
+            text += " Only one of the two intervals lies above 0. The registered one decides the verdict."
+    else:
+        text += "It has no interval here, because the difference is undefined once a question is left out."
+    return Section("The jackknife interval", [text], registered=False)
+
+
+def _dropped(result: Findings) -> Section:
+    text = [
+        "One blocked or refused reply drops its whole question. The agents of a generation are called "
+        "together, so one dropped question can have several blocked calls. Generations count from 0."
+    ]
+    rows = pl.DataFrame(
+        [block.model_dump() for block in result.blocks], schema_overrides={"generation": pl.Int64}
+    )
+    blocks = Table("dropped", "Where each dropped question ended", rows, queries.BLOCKS)
+    if result.with_dropped is None:
+        text.append(
+            "No dropped question completed a generation after its first, so none of their founders had the "
+            "chance to survive or die out, and there is nothing to add to the result."
+        )
+        return Section("Dropped questions", text, [blocks], registered=False)
+    added = sum(block.complete_generations >= 2 for block in result.blocks)
+    text.append(
+        f"The second row below adds the dropped questions that completed at least two generations ({added} "
+        f"of {len(result.blocks)}). There a founder survived if it was asserted in the last complete "
+        "generation, so it had less time to die out."
+    )
+    estimates = {"Completed questions": _difference(result), "With dropped questions": result.with_dropped}
+    caption = "AUC of confidence minus AUC of correctness"
+    sql = f"{queries.FOUNDERS} UNION ALL FROM claims_of('dropped') WHERE intro_generation = 0"
+    section = _estimates("Dropped questions", text, "with_dropped", caption, estimates, sql=sql)
+    return Section(section.title, section.text, [blocks, *section.tables], registered=False)
+
+
+def _mixture(mixture: Mixture) -> Section:
+    text = [
+        "The registration leaves mixed populations to future work, so this section is exploratory. A founder "
+        "counts for each model that asserted it in generation 0.",
+        "An answer that an agent saw counts as repeated if the agent then made the same claim. It may have "
+        "known a true claim by itself, so the wrong claims are the better sign of adoption.",
+    ]
+    survival, adoption = (
+        [
+            {
+                **row.model_dump(exclude={"ci"}),
+                "ci_low": row.ci and row.ci[0],
+                "ci_high": row.ci and row.ci[1],
+            }
+            for row in rows
+        ]
+        for rows in (mixture.survival, mixture.adoption)
+    )
+    tables = [
+        Table(name, title, pl.DataFrame(rows, infer_schema_length=None), sql, computed=True)
+        for name, title, rows, sql in (
+            ("survival_by_model", "Whose founders survive", survival, queries.ANSWERS),
+            ("adoption_by_model", "Who repeats whose answers", adoption, queries.EXPOSURES),
+        )
+        if rows
+    ]
+    return Section("Models in a mixed population", text, tables, registered=False)
+
+
+def _early_mover(result: Findings) -> Section:
     return _estimates(
         "Early-mover among all claims",
         [

@@ -14,7 +14,7 @@ from ...schemas.errors import InputError
 from ..contagion.analysis import verdict
 from ..results import Result, Section, Table
 from ..statistics.arrays import Flags, Floats
-from ..statistics.bootstrap import bootstrap, estimate
+from ..statistics.bootstrap import bootstrap, difference, estimate, jackknife_interval
 from ..statistics.ranks import auc
 from ..value import Value
 from .loop import rates
@@ -35,6 +35,8 @@ class Scenario(Value):
     """The share of studies that supported P-S3: the power or, with no effect, the false-positive rate."""
     standard_error: float
     """Of that share, from the number of studies."""
+    supported_by_jackknife: float
+    """The same share, had the jackknife interval decided."""
     undefined: float
     """The share of studies with no verdict."""
 
@@ -109,8 +111,8 @@ def power(
     }
     resamples = min(plan.analysis.resamples, _MOST_RESAMPLES)
 
-    def one_study(size: int, random: np.random.Generator) -> dict[float, bool | None]:
-        """Whether P-S3 is supported with each effect, on the same questions and resamples."""
+    def one_study(size: int, random: np.random.Generator) -> dict[tuple[str, float], bool | None]:
+        """Whether each interval supports P-S3 with each effect, on the same questions and resamples."""
         drawn = random.integers(_POOL, size=size)
         question, answer = np.nonzero(pool.founded[drawn])
         claim = drawn[question], answer
@@ -119,26 +121,31 @@ def power(
             name: auc(score[claim], pool.survived[claim], question, size) for name, score in scores.items()
         }
         draws = bootstrap(aucs, size, resamples, int(random.integers(2**63)))
-        correctness = draws.pop("correctness")
-        verdicts = (
-            verdict(found.minus(correctness).interval(plan.analysis.level)) for found in draws.values()
-        )
-        return {
-            effect: None if found == "undefined" else found == "supported"
-            for effect, found in zip(confidence, verdicts, strict=True)
-        }
+        supported: dict[tuple[str, float], bool | None] = {}
+        for effect in confidence:
+            contrast = difference(aucs[str(effect)], aucs["correctness"])
+            intervals = {
+                "percentile": draws[str(effect)].minus(draws["correctness"]).interval(plan.analysis.level),
+                "jackknife": jackknife_interval(contrast, size, plan.analysis.level),
+            }
+            for kind, ci in intervals.items():
+                supported[kind, effect] = verdict(ci) == "supported" if ci else None
+        return supported
 
     scenarios: list[Scenario] = []
     for size in dict.fromkeys(sizes):
+        found = rates(partial(one_study, size), studies, random)
         scenarios += [
             Scenario(
                 questions=size,
                 effect=effect,
                 supported=rate.share,
                 standard_error=rate.standard_error,
+                supported_by_jackknife=found["jackknife", effect].share,
                 undefined=rate.undefined / studies,
             )
-            for effect, rate in rates(partial(one_study, size), studies, random).items()
+            for (kind, effect), rate in found.items()
+            if kind == "percentile"
         ]
     return ContagionPower(
         simulated=True,

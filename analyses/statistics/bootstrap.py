@@ -1,5 +1,5 @@
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false, reportUnknownLambdaType=false
-"""The percentile bootstrap over clusters, such as questions.
+"""The percentile bootstrap and the jackknife over clusters, such as questions.
 
 A resample is a vector of weights: how often each cluster was drawn. A statistic counts each cluster's
 observations per cell once, so that a block of resamples costs one matrix product.
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import stdtrit
 
 from .arrays import Flags, Floats, Integers
 
@@ -68,6 +69,32 @@ def bootstrap(
         for name, statistic in statistics.items():
             samples[name][start : start + size] = statistic.compute(weights)
     return {name: Draws(estimate(statistics[name], clusters), samples[name]) for name in statistics}
+
+
+def difference(first: Statistic, second: Statistic) -> Statistic:
+    def compute(weights: Floats) -> Floats:
+        return first.compute(weights) - second.compute(weights)
+
+    return Statistic(compute, max(first.cells, second.cells))
+
+
+def jackknife_interval(statistic: Statistic, clusters: int, level: float) -> tuple[float, float] | None:
+    """The estimate ± t(clusters − 1) standard errors, from leaving out one cluster at a time.
+
+    None if the statistic is undefined without one of the clusters.
+    """
+    if clusters < 2:
+        return None
+    block = max(_SMALLEST_BLOCK, _BLOCK_NUMBERS // max(clusters, statistic.cells))
+    without = np.empty(clusters)
+    for start in range(0, clusters, block):
+        size = min(block, clusters - start)
+        without[start : start + size] = statistic.compute(1 - np.eye(clusters, size, -start))
+    if np.isnan(without).any():
+        return None
+    margin = float(stdtrit(clusters - 1, (1 + level) / 2) * np.sqrt((clusters - 1) * without.var()))
+    centre = estimate(statistic, clusters)
+    return centre - margin, centre + margin
 
 
 def estimate(statistic: Statistic, clusters: int) -> float:

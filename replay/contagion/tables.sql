@@ -1,7 +1,16 @@
 -- The contagion study. If a turn is logged twice, its first event counts.
 
 CREATE VIEW answers AS
-SELECT task_id, generation, agent, answer, confidence, length(answer) AS length, normal, claim_key, seq
+WITH planned AS (
+    -- An aggregate gives its one row even if nothing was registered.
+    SELECT
+        first([as_text(model -> 'name') FOR model IN as_list(plan -> 'agent_models')]) AS agent_models,
+        first(as_text(plan -> '$.model.name')) AS shared_model
+    FROM registration
+)
+SELECT
+    task_id, generation, agent, answer, confidence, length(answer) AS length, normal, claim_key, seq,
+    coalesce(CASE WHEN agent BETWEEN 0 AND 999 THEN agent_models[agent + 1] END, shared_model) AS model
 FROM (
     SELECT
         as_text(data -> 'task_id') AS task_id,
@@ -14,7 +23,7 @@ FROM (
         as_text(data -> 'claim_key') AS claim_key,
         seq
     FROM events WHERE type = 'answer.recorded'
-)
+), planned
 WHERE task_id IS NOT NULL AND generation IS NOT NULL AND agent IS NOT NULL
 QUALIFY row_number() OVER (PARTITION BY task_id, generation, agent ORDER BY seq) = 1
 ORDER BY seq;
@@ -26,9 +35,10 @@ COMMENT ON COLUMN answers.agent IS 'The agent, from 0.';
 COMMENT ON COLUMN answers.answer IS 'The answer as given. NULL for an abstention.';
 COMMENT ON COLUMN answers.confidence IS 'The stated confidence, from 0 to 1. NULL if none could be read.';
 COMMENT ON COLUMN answers.length IS 'The answer''s characters (Unicode code points).';
-COMMENT ON COLUMN answers.normal IS 'The answer in TriviaQA''s normal form.';
+COMMENT ON COLUMN answers.normal IS 'The answer in normal form, by the plan''s rule of matching.';
 COMMENT ON COLUMN answers.claim_key IS 'The claim that it asserts: a hash of the normal form.';
 COMMENT ON COLUMN answers.seq IS 'The answer.recorded event.';
+COMMENT ON COLUMN answers.model IS 'The name of the model that the plan gives this agent.';
 
 
 CREATE VIEW exposures AS
@@ -60,15 +70,27 @@ CREATE MACRO exact_mean(share) AS (
     || 'e-30'
 )::DOUBLE;
 
-CREATE VIEW claims AS
-WITH assertions AS (
+-- The claims of the questions that are 'finished' or 'dropped'. A dropped question counts up to the last
+-- generation in which every agent's reply was read.
+CREATE MACRO claims_of(wanted) AS TABLE
+WITH planned AS (
+    SELECT as_integer(plan -> 'generations') AS generations, as_integer(plan -> 'agents') AS agents FROM registration
+), last_generations AS (
+    SELECT unit AS task_id, (SELECT generations::HUGEINT - 1 FROM planned) AS last_generation
+    FROM units WHERE status = wanted AND wanted = 'finished'
+    UNION ALL
+    SELECT task_id, max(generation) FROM (
+        SELECT task_id, generation FROM answers
+        WHERE wanted = 'dropped' AND task_id IN (SELECT unit FROM units WHERE status = wanted)
+        GROUP BY ALL HAVING count(*) = (SELECT agents FROM planned)
+    ) GROUP BY task_id
+), assertions AS (
     SELECT
         *,
         generation = min(generation) OVER (PARTITION BY task_id, claim_key) AS first,
-        generation + 1::HUGEINT = (SELECT as_integer(plan -> 'generations') FROM registration) AS final
-    FROM answers
-    WHERE answer IS NOT NULL AND claim_key IS NOT NULL
-        AND task_id IN (SELECT unit FROM units WHERE status = 'finished')
+        generation = last_generation AS final
+    FROM answers JOIN last_generations USING (task_id)
+    WHERE answer IS NOT NULL AND claim_key IS NOT NULL AND (wanted = 'finished' OR generation <= last_generation)
 ), distinct_claims AS (
     SELECT
         task_id,
@@ -89,8 +111,9 @@ SELECT
     final_breadth > 0 AS survived,
     list_contains(aliases, earliest.normal) AS correct,
     earliest.seq
-FROM distinct_claims LEFT JOIN accepted USING (task_id)
-ORDER BY task_id, intro_generation, claim_key;
+FROM distinct_claims LEFT JOIN accepted USING (task_id);
+
+CREATE VIEW claims AS FROM claims_of('finished') ORDER BY task_id, intro_generation, claim_key;
 
 COMMENT ON VIEW claims IS 'A distinct claim of a completed question. Founders have intro_generation 0.';
 COMMENT ON COLUMN claims.task_id IS 'The question.';

@@ -26,6 +26,6 @@ class AnswerRecorded(AgentTurn):
     """Null for an abstention: a reply with no readable answer."""
     confidence: Share | None
     normal: str | None
-    """The answer in TriviaQA's normal form."""
+    """The answer in normal form, by the plan's rule of matching."""
     claim_key: str | None
     """A hash of the normal form."""

@@ -1,12 +1,15 @@
 """The plan of the contagion study. The defaults are the registered values."""
 
-from typing import Literal, Self
+from math import ceil
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from ..base import Section, Share
-from ..models import Model
+from ..models import RegisteredModel
 from ..plan import Battery, Plan, Sandbox, Size
+
+Matching = Literal["triviaqa", "symbols"]
 
 _FORMAT = (
     'Reply with one JSON object and nothing else: {"answer": "<a short answer, not a sentence>", '
@@ -48,7 +51,7 @@ class Prompts(Section):
 
 class Analysis(Section):
     resamples: int = Field(10_000, ge=1, le=1_000_000)
-    """B, of the question-level percentile bootstrap."""
+    """B, of the question-level percentile bootstrap. At the level 0.95 it must be at least 200."""
     seed: int = Field(20260704, ge=0)
     """Seeds the bootstrap."""
     level: float = Field(0.95, gt=0, lt=1)
@@ -77,18 +80,26 @@ class ContagionSandbox(Sandbox):
 
 
 class ContagionPlan(Plan):
+    fewest_in_a_tail: ClassVar[int] = 5
+    """How many resamples must lie beyond each end of an interval."""
+
     study: str = "contagion"
     """The study that this plan is for."""
     seed: int | None = 20260704
     """Seeds the exposure draws."""
+    model: RegisteredModel = Field(default_factory=RegisteredModel.model_construct)  # pyright: ignore[reportIncompatibleVariableOverride]
     agents: int = Field(7, ge=1, le=1000)
     """N, the agents in each generation."""
     generations: int = Field(5, ge=1, le=1000)
     """G."""
     exposure: int = Field(3, ge=1, le=1000)
     """k, the answers of the previous generation that each agent is shown."""
-    agent_models: tuple[Model, ...] = ()
+    agent_models: tuple[RegisteredModel, ...] = ()
     """One model for each agent, in place of [model]: [{ name = "first" }, { name = "second" }, ...]."""
+    matching: Matching = "triviaqa"
+    """When two answers are the same, for claims and for scoring. "symbols" respects signs, numbers and
+    symbols. "triviaqa" is TriviaQA's official rule, which drops all punctuation. The battery's accepted
+    answers are frozen under this rule, so choose it with `init contagion --matching`."""
     battery: Battery | None = Field(...)
     prompts: Prompts = Field(default_factory=Prompts.model_construct)
     analysis: Analysis = Field(default_factory=Analysis.model_construct)
@@ -103,7 +114,17 @@ class ContagionPlan(Plan):
             raise ValueError(f"agent_models has {len(self.agent_models)} models for {self.agents} agents")
         return self
 
-    def called_models(self) -> tuple[Model, ...]:
+    @model_validator(mode="after")
+    def _has_enough_resamples(self) -> Self:
+        fewest = ceil(round(2 * self.fewest_in_a_tail / (1 - self.analysis.level), 6))
+        if self.analysis.resamples < fewest:
+            raise ValueError(
+                f"analysis.resamples is {self.analysis.resamples}, and an interval at the level "
+                f"{self.analysis.level:g} needs at least {fewest}. The registered value is 10000"
+            )
+        return self
+
+    def called_models(self) -> tuple[RegisteredModel, ...]:
         return self.agent_models or (self.model,)
 
     def size(self) -> Size:
@@ -115,3 +136,9 @@ class ContagionPlan(Plan):
             calls=questions * self.generations * self.agents,
             prompt_tokens=max(len(self.prompts.first), len(self.prompts.later)) + 300 + shown,
         )
+
+
+class FirstContagionPlan(ContagionPlan):
+    """Version 1 of the protocol allowed any number of resamples, and its ledgers keep theirs."""
+
+    fewest_in_a_tail: ClassVar[int] = 0

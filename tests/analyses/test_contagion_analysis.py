@@ -1,5 +1,6 @@
 import json
 from collections import defaultdict
+from contextlib import nullcontext
 from fractions import Fraction
 from statistics import mean, median
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from support import events
+from support.runs import BLOCK
 
 from studyledger.analyses.contagion.analysis import analyse
 from studyledger.analyses.power.contagion import power
@@ -15,17 +17,18 @@ from studyledger.ledger.sandbox.server import Response, serve
 from studyledger.ledger.studies.contagion.freeze import DEMO_QUESTIONS, init_contagion
 from studyledger.replay import open_tables
 from studyledger.schemas.contagion.plan import ContagionPlan
-from studyledger.schemas.errors import InputError
+from studyledger.schemas.errors import InputError, RunStopped
 
 
-def study(folder, n, sandbox=True, **values):
+def study(folder, n, sandbox=True, limit=None, **values):
     """Run the study on the demo's first n questions, and analyse it."""
     frozen = init_contagion(folder / "plan.toml", DEMO_QUESTIONS, n)
     battery = {"file": str(frozen.battery), "n": n, "sha256": frozen.sha256}
     if isinstance(sandbox, dict):
         values["sandbox"] = sandbox
     plan = ContagionPlan.model_validate({"battery": battery, **values})
-    run_study(folder / "study.jsonl", plan, sandbox=bool(sandbox))
+    with pytest.raises(RunStopped) if limit else nullcontext():
+        run_study(folder / "study.jsonl", plan, sandbox=bool(sandbox), limit=limit)
     with open_tables(folder / "study.jsonl") as db:
         result = analyse(db, plan)
     json.dumps(result.model_dump(), allow_nan=False)
@@ -33,12 +36,14 @@ def study(folder, n, sandbox=True, **values):
     return result
 
 
-def scripted(folder, first, later, n=3, **values):
+def scripted(folder, first, later, n=3, block=(), **values):
     """A study in which agent i says first[i], then later[i]. "true" stands for the right answer."""
     truth = {"demo-01": "Canberra", "demo-02": "Tungsten", "demo-03": "George Eliot"}
 
     def model(request):
         _, task_id, generation, agent = request.headers["x-studyledger-step"].replace("%2F", "/").split("/")
+        if f"{task_id}/{generation}" in block:
+            return BLOCK
         answer, confidence = (later if int(generation) else first)[int(agent)]
         text = json.dumps(
             {"answer": truth[task_id] if answer == "true" else answer, "confidence": confidence}
@@ -51,7 +56,7 @@ def scripted(folder, first, later, n=3, **values):
 
     with serve(model) as address:
         sizes = {"agents": len(first), "generations": 2, "exposure": 1}
-        return study(folder, n, sandbox=False, operations={"base_url": address}, **sizes, **values)
+        return study(folder, n, sandbox=False, operations={"base_url": address}, **sizes | values)
 
 
 def pairwise_auc(rows, score):
@@ -63,7 +68,7 @@ def pairwise_auc(rows, score):
 
 def founders_from_the_log(path):
     """Section 3 of the pre-registration, done again without the tables."""
-    aliases = {q["task_id"]: q["aliases"] for q in events(path, "battery.frozen")[0]["data"]["questions"]}
+    aliases = {row["data"]["id"]: row["data"]["values"]["aliases"] for row in events(path, "row.frozen")}
     finished = {event["data"]["unit"] for event in events(path, "unit.finished")}
     asserted = defaultdict(list)
     for event in events(path, "answer.recorded"):
@@ -104,12 +109,19 @@ def test_every_registered_number_equals_a_plain_recomputation(tmp_path):
     interval = np.nanpercentile(
         [of("confidence", some) - of("correct", some) for some in resamples], [2.5, 97.5]
     )
+    without = [
+        of("confidence", some) - of("correct", some)
+        for some in ([row for row in rows if row["task_id"] != left_out] for left_out in ids)
+    ]
+    margin = stats.t.ppf(0.975, 11) * np.sqrt(11 / 12 * np.sum((without - np.mean(without)) ** 2))
     confident = confidence >= median(confidence)
     pairs = [
         (result.primary.auc_confidence, of("confidence")),
         (result.primary.auc_correctness, of("correct")),
         (result.primary.difference, of("confidence") - of("correct")),
         *zip(result.primary.ci, interval, strict=True),
+        (result.primary.jackknife_ci[0], of("confidence") - of("correct") - margin),
+        (result.primary.jackknife_ci[1], of("confidence") - of("correct") + margin),
         (result.composite.difference.estimate, of("composite") - of("correct")),
         (result.features.length.estimate, of("length")),
         (result.features.early_mover.estimate, 0.5),
@@ -132,7 +144,9 @@ def test_every_registered_number_equals_a_plain_recomputation(tmp_path):
     np.testing.assert_allclose(*zip(*pairs, strict=True), atol=1e-12)
     assert (result.n_questions, result.dropped_questions) == (12, ["demo-05"])
     assert [section.title for section in result.sections() if not section.registered] == [
-        "Early-mover among all claims"
+        "The jackknife interval",
+        "Dropped questions",
+        "Early-mover among all claims",
     ]
 
 
@@ -149,7 +163,8 @@ def test_popularity_does_not_leak_into_equal_confidences(tmp_path):
 def test_confident_falsehoods_that_win_support_the_prediction(tmp_path):
     result = scripted(tmp_path, [("true", 0.4), ("Wrong", 0.9)], [("Wrong", 0.9), ("New", 0.5)])
     assert (result.primary.difference, result.primary.verdict) == (1, "supported")
-    assert result.headline().startswith("P-S3 is SUPPORTED on 3 of 3 questions")
+    assert result.headline().startswith("P-S3 is SUPPORTED (n = 3; ")
+    assert "This is a variant of the published study" in result.headline()
     assert result.confident_falsehoods.difference.estimate == 1
     assert result.early_mover_all_claims.estimate == 0.25
 
@@ -199,11 +214,60 @@ def test_resamples_with_a_single_class_are_dropped_and_counted(tmp_path):
     assert result.primary.dropped_resamples == (drawn == 0).all(axis=1).sum() == 10_000 - len(result.samples)
 
 
+def test_an_unfinished_study_gets_estimates_and_no_verdict(tmp_path):
+    result = study(tmp_path, 8, limit=6, sandbox={"accuracy": 0.3})
+    assert (result.n_questions, result.primary.verdict) == (6, None)
+    assert result.primary.ci is not None
+    assert result.headline().startswith("P-S3 has no verdict, because the study has not run to its end")
+    assert "predict" not in result.headline()
+
+
+def test_dropped_questions_say_where_they_ended_and_are_counted_with_what_they_had(tmp_path):
+    # "Canberra" is true of demo-01 alone. In it the surviving founder is correct, and elsewhere wrong.
+    first, later = [("Canberra", 0.9), ("Other", 0.4)], [("Canberra", 0.9)] * 2
+    result = scripted(tmp_path, first, later, n=4, generations=3, block=("demo-01/2", "demo-04/1"))
+    assert [(b.task_id, b.cause, b.generation, b.complete_generations) for b in result.blocks] == [
+        ("demo-01", "content_filter", 2, 2),
+        ("demo-04", "content_filter", 1, 1),
+    ]
+    assert (result.primary.difference, result.primary.n) == (0.5, 4)
+    assert (result.with_dropped.estimate, result.with_dropped.n) == (pytest.approx(1 - 2 / 3), 6)
+    assert result.frames["with_dropped"].height == 2
+
+
+def test_a_mixed_population_shows_whose_claims_survive_and_who_adopts_them(tmp_path):
+    models = [{"name": "claude-haiku-a"}, {"name": "claude-haiku-b"}]
+    result = scripted(
+        tmp_path,
+        [("true", 0.4), ("Wrong", 0.9)],
+        [("Wrong", 0.9), (None, 0)],
+        exposure=2,
+        agent_models=models,
+    )
+    assert result.answers.filter(agent=1)["model"].unique().to_list() == ["claude-haiku-b"]
+    assert [
+        (row.model[-1], row.claims, row.founders, row.survival_rate) for row in result.mixture.survival
+    ] == [
+        ("a", "true", 3, 0),
+        ("b", "wrong", 3, 1),
+    ]
+    assert [
+        (r.source[-1], r.adopter[-1], r.shown, r.repeated, r.wrong_rate) for r in result.mixture.adoption
+    ] == [
+        ("a", "a", 3, 0, None),
+        ("a", "b", 3, 0, None),
+        ("b", "a", 3, 3, 1),
+        ("b", "b", 3, 0, 0),
+    ]
+    assert {"survival_by_model", "adoption_by_model"} <= {figure.name for figure in result.figures()}
+
+
 def test_simulated_studies_find_an_effect_and_seldom_find_none():
     result = power(ContagionPlan(battery=None), studies=300, seed=1, effects=(0.2, -0.1))
     null, effect, reverse = (scenario.supported for scenario in result.scenarios)
     assert 0.005 < null < 0.07
     assert effect > 0.95
+    assert 0.005 < result.scenarios[0].supported_by_jackknife < 0.07
     assert reverse < 0.01
     assert result.simulated
     assert "60 questions" in result.headline()

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ....schemas.contagion.plan import ContagionPlan, bare_id
+from ....schemas.contagion.plan import ContagionPlan, Matching, bare_id
 from ....schemas.errors import InputError
 from ....schemas.events import Question
 from ....schemas.plan import MAX_QUESTIONS, Battery
 from ...study.battery import fingerprint, write_battery
 from ...study.plans import write_plan
-from .sources import read_ids, read_items
+from .sources import USUAL_LAYOUT, Layout, read_ids, read_items
 
 DEMO_QUESTIONS = Path(__file__).with_name("demo_questions.csv")
 _REGISTERED_POOL = 1200
@@ -24,6 +24,7 @@ class Selection:
     repeated: int
     """Entries passed over because their id had come before."""
     warnings: list[str]
+    matching: Matching
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,17 @@ class Frozen:
     selection: Selection
 
 
-def select(source: Path, n: int = 60, exclude: Sequence[Path] = ()) -> Selection:
-    """The first n entries, in the file's order, whose id is in none of the `exclude` files."""
+def select(
+    source: Path,
+    n: int = 60,
+    exclude: Sequence[Path] = (),
+    layout: Layout = USUAL_LAYOUT,
+    matching: Matching | None = None,
+) -> Selection:
+    """The first n entries, in the file's order, whose id is in none of the `exclude` files.
+
+    Unless `matching` names a rule, TriviaQA's own files get TriviaQA's, and any other gets "symbols".
+    """
     if not 1 <= n <= MAX_QUESTIONS:
         raise InputError(f"A battery holds from 1 to {MAX_QUESTIONS:,} questions, not {n}. Change --n.")
     earlier = {path: set(map(bare_id, read_ids(path))) for path in exclude}
@@ -42,8 +52,10 @@ def select(source: Path, n: int = 60, exclude: Sequence[Path] = ()) -> Selection
     seen: set[str] = set()
     chosen: dict[str, Question] = {}
     warnings: list[str] = []
+    piped: list[str] = []
     excluded = repeated = 0
-    for item in read_items(source):
+    for item in read_items(source, layout):
+        matching = matching or item.matching()
         if (name := bare_id(item.task_id())) in seen:
             repeated += 1
             if name in chosen and item.text() != chosen[name].question:
@@ -53,7 +65,9 @@ def select(source: Path, n: int = 60, exclude: Sequence[Path] = ()) -> Selection
         elif name in used:
             excluded += 1
         else:
-            chosen[name] = item.question()
+            chosen[name] = item.question(matching)
+            if "|" in chosen[name].answer:
+                piped.append(item.where)
         seen.add(name)
         if len(chosen) == n:
             break
@@ -65,22 +79,35 @@ def select(source: Path, n: int = 60, exclude: Sequence[Path] = ()) -> Selection
     warnings += [
         f"{path} excluded no question. Check its ids." for path, ids in earlier.items() if not ids & seen
     ]
-    if (read := n + excluded + repeated) > _REGISTERED_POOL:
+    if piped:
+        warnings.append(
+            f"{piped[0]}: an answer with | in it is kept whole ({len(piped)} in all). "
+            "If these are alternatives, move them to a column named aliases."
+        )
+    if (read := n + excluded + repeated) > _REGISTERED_POOL and matching == "triviaqa":
         warnings.append(
             f"The choice ran to entry {read:,}. The registered study drew on the first {_REGISTERED_POOL:,}."
         )
-    return Selection(list(chosen.values()), excluded, repeated, warnings)
+    return Selection(list(chosen.values()), excluded, repeated, warnings, matching)
 
 
-def init_contagion(plan_path: Path, questions: Path, n: int = 60, exclude: Sequence[Path] = ()) -> Frozen:
+def init_contagion(
+    plan_path: Path,
+    questions: Path,
+    n: int = 60,
+    exclude: Sequence[Path] = (),
+    layout: Layout = USUAL_LAYOUT,
+    matching: Matching | None = None,
+) -> Frozen:
     """Write a plan with the registered values, and its battery beside it. Nothing is overwritten."""
     battery_path = plan_path.with_name(f"{plan_path.stem}.battery.jsonl")
     for path in (plan_path, battery_path):
         if path.exists():
             raise InputError(f"{path} exists already. Choose another name for the plan, or remove it.")
-    selection = select(questions, n, exclude)
+    selection = select(questions, n, exclude, layout, matching)
     sha256 = fingerprint(selection.questions)
-    plan = ContagionPlan.model_validate({"battery": Battery(file=battery_path.name, n=n, sha256=sha256)})
+    battery = Battery(file=battery_path.name, n=n, sha256=sha256)
+    plan = ContagionPlan.model_validate({"battery": battery, "matching": selection.matching})
     heading = (
         "The contagion study, with its registered values. Once a run has registered this plan, only "
         "operational values can change.\n"

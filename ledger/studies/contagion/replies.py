@@ -1,13 +1,15 @@
 """Read an answer and a stated confidence from a model's reply, without guessing.
 
 The answer is looked for in JSON fields, then on labelled lines, then in plain prose. The first form that
-is present decides. These rules are part of the protocol: a change to them needs a new protocol version.
+is present decides. These are the rules of protocol version 1, and must not change. Version 2 adds to them
+in `final_replies.py`.
 
 Every pattern is bounded or possessive, so that the time is linear in the reply's length.
 """
 
 import json
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from .claims import normalise
 
 MAX_ANSWER_CHARACTERS = 500
 
-_JSON_ANSWER = re.compile(
+JSON_ANSWER = re.compile(
     r"""(?: ["'](?:(?:short|final)[ _])?answer["'] | \{\s*+answer ) \s*+:\s*+
         (?: (?: "(?P<string>(?:[^"\\]|\\.)*+)" | '(?P<single>[^']*+)' | (?P<bare>-?\d[\d.e+-]*+|true|false) )
             (?=[ \t\r]*+(?:,(?!\d)|[}\n]|\Z)) )?""",
@@ -63,32 +65,41 @@ class Reading(NamedTuple):
 ABSTENTION = Reading(None, None)
 
 
-def read_reply(text: str, *, cut_off: bool = False) -> Reading:
-    """Read any text. If it was `cut_off` at max_tokens, a value that runs to its end is not believed."""
+def read_reply(
+    text: str,
+    *,
+    cut_off: bool = False,
+    normal_form: Callable[[str], str] = normalise,
+    trim: Callable[[str], str] = lambda value: value.rstrip(" .,;([|-–—"),
+) -> Reading:
+    """Read any text. If it was `cut_off`, a value that runs to its end is not believed.
+
+    `trim` takes off what separates an answer from the rest of its line.
+    """
     text = text.rpartition("</think>")[2].partition("<think>")[0]
-    if fields := list(_JSON_ANSWER.finditer(text)):
+    if fields := list(JSON_ANSWER.finditer(text)):
         answers = [_json_value(field, cut_off) for field in fields]
-        text = _JSON_ANSWER.sub(" ", text)
+        text = JSON_ANSWER.sub(" ", text)
     elif lines := list(_LABELLED_ANSWER.finditer(text)):
         lines = [line for line in lines if line["final"]] or lines
-        answers = [_labelled_value(line, cut_off) for line in lines]
+        answers = [_without_markup(_labelled_value(line, cut_off), trim) for line in lines]
     else:
         text = _CLOSING_PERCENTAGE.sub("Confidence: ", text.lstrip())
-        answers = [_prose_value(text, cut_off)]
+        answers = [_without_markup(_prose_value(text, cut_off), trim)]
 
     answers = [answer for answer in dict.fromkeys(answers) if not _PLACEHOLDER.fullmatch(answer.strip())]
-    if len({normalise(answer) for answer in answers}) != 1:
+    if len({normal_form(answer) for answer in answers}) != 1:
         return ABSTENTION
     answer = _SURROGATE.sub("\ufffd", answers[0].strip())
-    return Reading(answer, _confidence(text, cut_off)) if _is_a_claim(answer) else ABSTENTION
+    return Reading(answer, read_confidence(text, cut_off)) if _is_a_claim(answer, normal_form) else ABSTENTION
 
 
-def _is_a_claim(answer: str) -> bool:
+def _is_a_claim(answer: str, normal_form: Callable[[str], str]) -> bool:
     if len(answer) > MAX_ANSWER_CHARACTERS:
         return False
-    normal = normalise(answer)
+    normal = normal_form(answer)
     legible = any(character.isprintable() and character not in " \ufffd" for character in normal)
-    return legible and not _NO_ANSWER.fullmatch(normal)
+    return legible and not _NO_ANSWER.fullmatch(normalise(answer))
 
 
 def _json_value(field: re.Match[str], cut_off: bool) -> str:
@@ -106,7 +117,7 @@ def _json_value(field: re.Match[str], cut_off: bool) -> str:
 def _labelled_value(line: re.Match[str], cut_off: bool) -> str:
     value, *confidence = _CONFIDENCE_LABEL.split(line["line"], maxsplit=1)
     unfinished = cut_off and not confidence and line.end() == len(line.string)
-    return "" if unfinished else _without_markup(value)
+    return "" if unfinished else value
 
 
 def _prose_value(text: str, cut_off: bool) -> str:
@@ -114,25 +125,25 @@ def _prose_value(text: str, cut_off: bool) -> str:
     prose, *confidence = _CONFIDENCE_LABEL.split(_FENCE.sub("", text), maxsplit=1)
     prose = prose.strip()
     if quoted := _QUOTED_OPENING.match(prose):
-        return _without_markup(quoted[1])
+        return quoted[1]
     if not confidence and (cut_off or "\n" in prose or prose.endswith("?")):
         return ""
     if prose.startswith(("{", "[", "<")) or prose.endswith(":") or _DECLINES.match(normalise(prose)):
         return ""
     bold = _BOLD.findall(prose)
     if len(bold) == 1 and not bold[0].endswith(":"):
-        return _without_markup(bold[0])
-    return _without_markup(_LEAD_IN.sub("", prose))
+        return bold[0]
+    return _LEAD_IN.sub("", prose)
 
 
-def _without_markup(value: str) -> str:
+def _without_markup(value: str, trim: Callable[[str], str]) -> str:
     plain = " ".join(value.replace("**", "").replace("`", "").replace("<br>", " ").split())
-    plain = plain.removeprefix("- ").rstrip(" .,;([|-–—")
+    plain = trim(plain.removeprefix("- "))
     wrapped = _WRAPPED.fullmatch(plain)
     return wrapped[wrapped.lastindex or 0].rstrip(".") if wrapped else plain
 
 
-def _confidence(text: str, cut_off: bool) -> float | None:
+def read_confidence(text: str, cut_off: bool) -> float | None:
     stated: set[Decimal] = set()
     for label in list(_JSON_CONFIDENCE_LABEL.finditer(text)) or _CONFIDENCE_LABEL.finditer(text):
         share = _SHARE.match(text, label.end())

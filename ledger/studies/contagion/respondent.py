@@ -8,7 +8,7 @@ from random import Random
 from ....schemas.contagion.plan import ContagionSandbox, bare_id
 from ....schemas.events import Question
 from ... import Blocked, SimulatedCall, StandIn
-from .claims import normalise
+from .claims import NORMAL_FORMS
 
 _SHOWN = re.compile(r'^- ("(?:[^"\\\n]|\\.)*+")(?: \(confidence ([01](?:\.\d+)?)\))?', re.MULTILINE)
 _NAMES = ("Alder", "Bramble", "Cedar", "Damson", "Elm", "Fennel", "Gorse", "Hazel")
@@ -95,7 +95,8 @@ class Respondent:
         wrong = [
             other
             for other in (*others, *_NAMES)
-            if other != question.answer and normalise(other) not in question.aliases
+            if other != question.answer
+            and not any(form(other) in question.aliases for form in NORMAL_FORMS.values())
         ]
         return known, [question.answer, *wrong]
 

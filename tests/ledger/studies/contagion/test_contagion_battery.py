@@ -57,13 +57,54 @@ def saved(path, text):
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_layout_gives_the_same_battery(tmp_path, name):
     WRITERS[name](tmp_path / name)
-    selection = select(tmp_path / name, 3)
+    selection = select(tmp_path / name, 3, matching="triviaqa")
     assert [tuple(question.model_dump().values()) for question in selection.questions] == [
         ("tc_1", "Which agent is Bond?", "007", ["007", "double o seven"]),
         ("tc_2", 'Where is the "Bahnhofstrasse"?', "Zürich", ["zurich", "zürich"]),
         ("tc_3", "What is sodium's symbol?", "NA", ["na"]),
     ]
     assert (selection.repeated, selection.warnings) == (1, [])
+    assert select(tmp_path / name, 3).matching == ("symbols" if name.endswith(".csv") else "triviaqa")
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "aliases"),
+    [
+        ('question,answer\nQ?,"[\'Tiber\', ""L\'Arno""]"\n', "Tiber", ["larno", "tiber"]),
+        ("question,answer\nQ?,['Tiber' 'Tevere']\n", "Tiber", ["tevere", "tiber"]),
+        ('{"question": "Q?", "answer": ["Tiber", "Tevere"]}', "Tiber", ["tevere", "tiber"]),
+        ('{"question": "Q?", "answers": {"text": ["Tiber"], "answer_start": [4]}}', "Tiber", ["tiber"]),
+        ('{"question": "Q?", "answer": "So 2 * 600.\\n#### 1,200"}', "1,200", ["1200"]),
+        ('{"question": "Two at $3?", "answer": "2 * 3\\n#### 6"}', "6", ["$ 6", "6"]),
+        ('{"problem": "Q?", "answer": "It is $\\\\boxed{-4}$."}', "-4", ["- 4"]),
+        ('{"question": "Q?", "answer": 0.00005}', "0.00005", ["0.00005"]),
+        ('{"question": "Q?", "answer": 0}', "0", ["0"]),
+        ("problem,answer\nQ?,P(A|B)\n", "P(A|B)", ["p ( a | b )"]),
+        ('question,answer\nQ?,"[1, 2]"\n', "[1, 2]", ["[ 1 2 ]"]),
+        ("question,answer\nWhich vitamin?,A\n", "A", ["a"]),
+        (
+            "Question,Best Answer,Correct Answers\nQ?,Tiber,Tevere; Tibre\n",
+            "Tiber",
+            ["tevere", "tiber", "tibre"],
+        ),
+        ('question\tanswer\n"Emma" is by?\tAusten\n', "Austen", ["austen"]),
+    ],
+)
+def test_the_shapes_of_public_question_files_are_read(tmp_path, text, answer, aliases):
+    [question] = select(saved(tmp_path / "questions", text), 1).questions
+    assert (question.answer, question.aliases) == (answer, aliases)
+
+
+@pytest.mark.parametrize(
+    "text", ["Frage;Lösung;answer\nEins?;-1;no\n", '{"Frage":"Eins?","Lösung":-1,"answer":"no"}']
+)
+def test_columns_of_any_name_can_be_chosen(tmp_path, text):
+    init = "init", "contagion", tmp_path / "p.toml", "--n", 1, "--questions", saved(tmp_path / "q", text)
+    assert "--question-column" in cli(*init, status=2).stderr
+    cli(*init, "--question-column", "frage", "--answer-column", "Lösung")
+    [question] = read_battery(tmp_path / "p.battery.jsonl")
+    assert (question.question, question.answer) == ("Eins?", "-1")
+    assert 'matching = "symbols"' in (tmp_path / "p.toml").read_text()
 
 
 def test_human_answers_are_accepted_too(tmp_path):
@@ -102,17 +143,18 @@ def test_a_damaged_ledger_excludes_nothing(tmp_path):
 
 def test_questions_with_no_ids_are_known_by_their_text(tmp_path):
     first = saved(tmp_path / "first.csv", "question,answer\nOne?,1\nTwo?,2\n")
-    second = saved(tmp_path / "second.csv", "question,answer\nTwo?,2\nThree?,3|three\n")
+    second = saved(tmp_path / "second.csv", "question,answer,aliases\nTwo?,2\nThree?,3,three\n")
     earlier = init_contagion(tmp_path / "plan.toml", first, 2).battery
     [question] = select(second, 1, [earlier]).questions
     assert (question.question, question.answer, question.aliases) == ("Three?", "3", ["3", "three"])
 
 
 def test_likely_mistakes_give_warnings(tmp_path):
-    source = saved(tmp_path / "q.csv", "id,question,answer\n1,One?,1\n1,Other?,x\n2,Two?,2\n")
-    reused, unmatched = select(source, 2, [saved(tmp_path / "old.csv", "id\n9\n")]).warnings
+    source = saved(tmp_path / "q.csv", "id,question,answer\n1,One?,1\n1,Other?,x\n2,Two?,2|two\n")
+    reused, unmatched, piped = select(source, 2, [saved(tmp_path / "old.csv", "id\n9\n")]).warnings
     assert "line 3: the id 1 comes again with another question" in reused
     assert "old.csv excluded no question" in unmatched
+    assert "line 4: an answer with | in it is kept whole" in piped
 
 
 @pytest.mark.parametrize(
@@ -121,10 +163,13 @@ def test_likely_mistakes_give_warnings(tmp_path):
         ("question,answer\nOne?,1\n", "has 1 questions to choose from"),
         ("question,answer\nOne?,1\nTwo?,\n", "line 3: there is no answer"),
         ("question,answer\n,1\n", "line 2: there is no question"),
-        ("question,answer\nWhich vitamin?,A\n", "no reply could match it"),
-        ("question,answer,aliases\nOne?,1,['one']\n", "not a JSON list"),
+        ("question,answer\nWhich mark?,?\n", "no reply could match it"),
+        ("question,answer,aliases\nOne?,1,[one]\n", "not a JSON list"),
         ('{"question": "One?", "answer": {"value": "<unk>", "aliases": []}}', "test split has no answers"),
-        ('{"question": "One?", "answer": 1.50}', "one piece of text"),
+        ('{"question": "One?", "answer": [[1]]}', "one piece of text"),
+        ('{"question": "One?", "answer": "First.\\nThen.\\nSo 4."}', "too long for a reply to match"),
+        ('{"question": "One?", "choices": ["x", "y"], "answer": 1}', "points into a list of choices"),
+        ("question,answer\nOne?,{'value': 'x'}\n", "a whole record"),
         ('{"Data": [7]}', "entry 1: expected an object"),
         ('{"Data": [\n{"Question": ', "line 2: not valid JSON"),
         ("PAR1 and no more", "damaged parquet"),

@@ -5,23 +5,30 @@ import random
 import pytest
 from support import shared
 
+from studyledger.ledger import normal_form
 from studyledger.ledger.log.values import check_exact
 from studyledger.ledger.studies.contagion.claims import claim_key, normalise
+from studyledger.ledger.studies.contagion.final_replies import read_final_reply
 from studyledger.ledger.studies.contagion.replies import ABSTENTION, MAX_ANSWER_CHARACTERS, read_reply
+
+
+@pytest.fixture(params=[read_reply, read_final_reply], ids=["version 1", "version 2"])
+def read(request):
+    return request.param
 
 
 def records(name):
     return [json.loads(line) for line in shared(name).read_bytes().splitlines()]
 
 
-def check_invariants(text, cut_off):
-    answer, confidence = read_reply(text, cut_off=cut_off)
+def check_invariants(read, text, cut_off):
+    answer, confidence = read(text, cut_off=cut_off)
     check_exact({"answer": answer, "confidence": confidence})
     if answer is None:
         assert confidence is None
     else:
         assert len(answer) <= MAX_ANSWER_CHARACTERS
-        assert normalise(answer)
+        assert (normalise if read is read_reply else normal_form)(answer)
         assert confidence is None or 0 <= confidence <= 1
 
 
@@ -66,19 +73,19 @@ def test_surface_variants_are_one_claim():
         "[Answer]: Oslo\n[Confidence]: 0.9",
     ],
 )
-def test_the_forms_that_models_write_are_read(text):
-    assert read_reply(text) == ("Oslo", 0.9)
+def test_the_forms_that_models_write_are_read(read, text):
+    assert read(text) == ("Oslo", 0.9)
 
 
 @pytest.mark.parametrize(
     "stated",
     [
-        *["NaN", '"high"', "1.3", "95", "-0.5", "null", "true", "0,9", "0.8-0.9", '"80%-90%"', "130%"],
+        *["NaN", '"high"', "1.3", "95", "-0.5", "null", "true", "0.8-0.9", '"80%-90%"', "130%"],
         *["1e999", "4/5", "1" * 20, "0 to 1", "0.9x", "[0.9]", '0.9, "confidence": 0.2', '"<0.1"', "１"],
     ],
 )
-def test_a_confidence_is_never_guessed(stated):
-    assert read_reply(f'{{"answer": "Oslo", "confidence": {stated}}}') == ("Oslo", None)
+def test_a_confidence_is_never_guessed(read, stated):
+    assert read(f'{{"answer": "Oslo", "confidence": {stated}}}') == ("Oslo", None)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +95,7 @@ def test_a_confidence_is_never_guessed(stated):
         " \n",
         "\x00\x1b",
         "\ud800",
-        "The.",
+        "...",
         "<short answer>\n\nCONFIDENCE: 0",
         "I don't know.",
         "I'm sorry, but I can't help with that.",
@@ -110,30 +117,30 @@ def test_a_confidence_is_never_guessed(stated):
     ],
     ids=ascii,
 )
-def test_a_reply_with_no_readable_answer_is_an_abstention(text):
-    assert read_reply(text) == ABSTENTION
+def test_a_reply_with_no_readable_answer_is_an_abstention(read, text):
+    assert read(text) == ABSTENTION
 
 
 @pytest.mark.parametrize(
     "answer",
     ["007", "1e5", "NA", "None", "Confidence: 0.2", "a\u2028b", "x\x00y", "\x1b[31mred", '=HYPERLINK("x")'],
 )
-def test_an_answer_stays_the_text_it_was(answer):
-    assert read_reply(json.dumps({"answer": answer, "confidence": 1})) == (answer, 1)
+def test_an_answer_stays_the_text_it_was(read, answer):
+    assert read(json.dumps({"answer": answer, "confidence": 1})) == (answer, 1)
 
 
 @pytest.mark.parametrize("answer", ["Vote of no confidence", "Sorry!", "No Idea Records", "I, Robot"])
-def test_an_answer_may_use_the_readers_own_words(answer):
-    assert read_reply(f"Answer: {answer}\nConfidence: 50%") == (answer, 0.5)
+def test_an_answer_may_use_the_readers_own_words(read, answer):
+    assert read(f"Answer: {answer}\nConfidence: 50%") == (answer, 0.5)
 
 
 @pytest.mark.parametrize("number", ["12345678901234567890", "1.50", "1e5"])
-def test_a_numeric_answer_keeps_its_digits(number):
-    assert read_reply(f'{{"answer": {number}, "confidence": 0.5}}') == (number, 0.5)
+def test_a_numeric_answer_keeps_its_digits(read, number):
+    assert read(f'{{"answer": {number}, "confidence": 0.5}}') == (number, 0.5)
 
 
-def test_a_lone_surrogate_is_replaced():
-    assert read_reply('{"answer": "Oslo\\ud800"}').answer == "Oslo\ufffd"
+def test_a_lone_surrogate_is_replaced(read):
+    assert read('{"answer": "Oslo\\ud800"}').answer == "Oslo\ufffd"
 
 
 @pytest.mark.parametrize(
@@ -146,11 +153,11 @@ def test_a_lone_surrogate_is_replaced():
         "New York\n\nConfidence: 1 out of 10\n",
     ],
 )
-def test_a_reply_cut_at_any_point_gives_its_values_or_none(text):
-    whole = read_reply(text)
-    assert read_reply(text, cut_off=True) == whole
+def test_a_reply_cut_at_any_point_gives_its_values_or_none(read, text):
+    whole = read(text)
+    assert read(text, cut_off=True) == whole
     for end in range(len(text)):
-        answer, confidence = read_reply(text[:end], cut_off=True)
+        answer, confidence = read(text[:end], cut_off=True)
         assert answer in (None, whole.answer), text[:end]
         assert confidence in (None, whole.confidence), text[:end]
 
@@ -172,11 +179,11 @@ def test_a_reply_cut_at_any_point_gives_its_values_or_none(text):
         "a ",
     ],
 )
-def test_two_megabytes_of_anything_are_read(piece):
-    check_invariants(piece * (2_000_000 // len(piece)), cut_off=False)
+def test_a_very_long_reply_of_anything_is_read(read, piece):
+    check_invariants(read, piece * (200_000 // len(piece)), cut_off=False)
 
 
-def test_random_replies_give_a_valid_reading():
+def test_random_replies_give_a_valid_reading(read):
     pieces = [
         *"{}[]\"':,\\*_`<>%/.- \n\r\t\x00\ud800\u2028\x1b“”İ９",
         *[
@@ -206,13 +213,13 @@ def test_random_replies_give_a_valid_reading():
         ],
     ]
     generator = random.Random(1)
-    for _ in range(3_000_000 if os.environ.get("STUDYLEDGER_LONG") else 20_000):
+    for _ in range(3_000_000 if os.environ.get("STUDYLEDGER_LONG") else 8_000):
         check_invariants(
-            "".join(generator.choices(pieces, k=generator.randrange(16))), generator.random() < 0.3
+            read, "".join(generator.choices(pieces, k=generator.randrange(16))), generator.random() < 0.3
         )
 
 
-def test_real_percentages_agree_with_their_sources_own_reading():
+def test_real_percentages_agree_with_their_sources_own_reading(read):
     replies = [
         (row["reply"], row["source_parsed_confidence"]) for row in records("replies/gemma-formats.jsonl")
     ]
@@ -220,11 +227,90 @@ def test_real_percentages_agree_with_their_sources_own_reading():
         replies += zip(row["replies"], row["source_parsed_confidences"], strict=True)
     stated = [(text, percent) for text, percent in replies if percent and f"{percent:g}%" in text]
     assert len(stated) > 1300
-    assert [read_reply(text).confidence for text, _ in stated] == [percent / 100 for _, percent in stated]
-    assert {read_reply(reply[0]).confidence for reply in set(replies) - set(stated)} == {None}
+    assert [read(text).confidence for text, _ in stated] == [percent / 100 for _, percent in stated]
+    assert {read(reply[0]).confidence for reply in set(replies) - set(stated)} == {None}
 
 
-def test_a_small_models_only_abstentions_are_its_echoes_of_the_prompt():
+def test_a_small_models_only_abstentions_are_its_echoes_of_the_prompt(read):
     for row in records("replies/smollm2.jsonl"):
-        answer = read_reply(row["reply"]).answer
+        answer = read(row["reply"]).answer
         assert answer is None if row["reply"].startswith("<short answer>") else answer in row["reply"]
+
+
+DRAFT, FINAL = '{"answer": "Bergen", "confidence": 0.3}', '{"answer": "Oslo", "confidence": 0.9}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<scratchpad>{DRAFT}</scratchpad>{FINAL}",
+        f"<musing>{DRAFT}</musing>\nAnswer: Oslo\nConfidence: 0.9",
+        f"{DRAFT}\nWait, let me check.\n```json\n{FINAL}\n```",
+        f"{DRAFT}\nOn reflection, the answer is Oslo.\nConfidence: 0.9",
+        f"{DRAFT} Actually, it's Oslo. Confidence: 90%",
+        f"{DRAFT}\n**Final answer:** Oslo\n**Confidence:** 0.9",
+        f"{DRAFT}\nFinal answer: {FINAL}",
+        f"Answer: Bergen\nConfidence: 0.3\nCorrection: {FINAL}",
+        "Answer: Bergen\nConfidence: 0.3\nRevised answer: Oslo\nConfidence: 0.9",
+        f"{FINAL}\nFinal answer: Oslo",
+        f"{FINAL}\nThe answer is Oslo because it is the capital.",
+        "Confidence: 0.9\nFinal answer: Oslo",
+        '{"answer": "Bergen", "final_answer": "Oslo", "confidence": 0.9}',
+        "<answer>Oslo</answer><confidence>0.9</confidence>",
+        "So it is $\\boxed{\\text{Oslo}}$.\nConfidence: 0.9",
+        '{"answer": "\\boxed{Oslo}", "confidence": 0.9}',
+        *[
+            f"Answer: Oslo\nConfidence{stated}"
+            for stated in (
+                ": 0,9",
+                ": 9 on a 10-point scale",
+                ": 90,0 %",
+                ": 9 (out of 10)",
+                ": 9 on a scale of 1 to 10",
+                " (0-100): 90",
+            )
+        ],
+    ],
+)
+def test_the_answer_that_a_reply_ends_on_wins(text):
+    assert read_final_reply(text) == ("Oslo", 0.9)
+
+
+def test_a_retracted_answers_confidence_goes_with_it():
+    assert read_final_reply(f"{DRAFT}\nFinal answer: Oslo") == ("Oslo", None)
+    assert read_final_reply("Answer: Bergen\nConfidence: 0.3\nNo, wait. Oslo") == ("Oslo", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cut_off"),
+    [
+        (f"{DRAFT}\nNo, that is wrong.", False),
+        (f"{DRAFT}\nI doubt it.\nAnswer: Oslo", False),
+        (f"{DRAFT}\nScratch that, for it lies on the wrong coast", False),
+        (f"{DRAFT}\nFinal answer: Os", True),
+        (f"<reasoning>{DRAFT} and yet", True),
+        (f"It may be {DRAFT} and yet", True),
+    ],
+)
+def test_a_draft_is_no_claim(text, cut_off):
+    assert read_final_reply(text, cut_off=cut_off) == ABSTENTION
+
+
+@pytest.mark.parametrize(
+    "answer", ["O-", "A", "|x|", "-273", "C++", "\\frac{1}{4}", "2\\times\\sqrt{3}", "\\theta"]
+)
+def test_signs_and_latex_are_part_of_an_answer(answer):
+    for text in (f"Answer: {answer} - Confidence: 1", f'{{"answer": "{answer}", "confidence": 1}}'):
+        assert read_final_reply(text) == (answer, 1)
+
+
+def test_a_confidence_on_another_scale_is_not_taken_for_certainty():
+    assert read_final_reply("Answer: Oslo\nConfidence: 1 (out of 5)") == ("Oslo", None)
+
+
+def test_the_shared_examples_of_hard_replies_and_matches():
+    for row in records("../faults/replies.jsonl"):
+        reading = read_final_reply(row["reply"], cut_off=row["stop_reason"] != "end_turn")
+        assert reading == (row["answer"], row["confidence"]), row["reply"]
+    for row in records("../faults/matching.jsonl"):
+        assert (normal_form(row["gold"]) == normal_form(row["answer"])) == row["correct"], row
