@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import pytest
 from support import cli, events
-from support.runs import BLOCK, rewrite, small_plan, violations
+from support.runs import BLOCK, incidents, rewrite, small_plan, violations
 
 from studyledger.analyses import analyse, audit
 from studyledger.ledger import Ledger, checkpoint, run_study, stop_study
@@ -148,7 +148,8 @@ def test_a_forgery_with_a_valid_chain_is_a_violation(honest, tmp_path, name):
 
 def test_the_disclosure_is_derived_from_the_log(honest):
     found = json.loads(cli("audit", honest, "--json").stdout)
-    [deviation] = found["deviations"]
+    deviation, *departures = found["deviations"]
+    assert {departure["kind"] for departure in departures} == {"departure"}
     assert (found["ok"], found["planned"], found["realized"], deviation["allowed"]) == (True, 4, 3, True)
     assert [events(honest)[seq - 1]["type"] for seq in deviation["events"]] == [
         "model.blocked",
@@ -219,5 +220,5 @@ def test_a_ledger_with_no_plan_is_told_which_checks_did_not_apply(tmp_path):
 def test_a_users_own_events_are_disclosed_and_allowed_and_the_audit_writes_nothing(honest, tmp_path):
     (path := tmp_path / "copy.jsonl").write_bytes(honest.read_bytes())
     cli("append", path, "note.added", input='{"text": "checked"}')
-    assert [(d.kind, d.allowed) for d in audit(path).deviations][1:] == [("added_events", True)]
+    assert [(d.kind, d.allowed) for d in incidents(audit(path))][1:] == [("added_events", True)]
     assert list(tmp_path.iterdir()) == [path]

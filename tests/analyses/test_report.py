@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from support import ROOT, cli, events
 from support.report_ledgers import SHOWN_MARKUP, STUDY, Page, contagion, own_study, peer_review
-from support.runs import Provider, message, rewrite, small_plan
+from support.runs import Provider, incidents, message, rewrite, small_plan
 
 from studyledger.analyses.report import transcripts
 from studyledger.analyses.report.page import write_report
@@ -68,7 +68,7 @@ def test_the_page_holds_the_verdict_the_disclosure_and_every_section(made):
 def test_each_deviation_opens_the_very_lines_of_the_ledger(ledger, made):
     audit, _, page = made
     lines = ledger.read_text(encoding="utf-8").split("\n")
-    (drop,) = audit.deviations
+    (drop,) = incidents(audit)
     assert {events(ledger)[seq - 1]["type"] for seq in drop.events} == {"model.blocked", "unit.dropped"}
     assert all(lines[seq - 1] in page.text for seq in drop.events)
 
@@ -174,7 +174,7 @@ def test_a_real_run_is_not_marked_and_an_unfinished_one_is(tmp_path):
         contagion(tmp_path, marked=False, limit=1)
     page = report(tmp_path / "study.jsonl")[2]
     assert "SIMULATED" not in page.html
-    assert page.text.index("UNFINISHED The run") < page.text.index("P-S3 is UNDEFINED")
+    assert page.text.index("UNFINISHED The run") < page.text.index("P-S3 has no verdict")
     assert "Undefined: " in page.text and re.search(r"7\s*not started", page.text)
 
 

@@ -105,5 +105,10 @@ def rewrite(path, events, edit_line=lambda line: line):
     return path
 
 
+def incidents(audit):
+    """The deviations, less those that only say that a small plan is a variant of the published one."""
+    return [deviation for deviation in audit.deviations if deviation.kind != "departure"]
+
+
 def violations(audit):
     return {deviation.kind for deviation in audit.deviations if not deviation.allowed}

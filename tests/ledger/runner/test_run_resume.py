@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from support import cli, events
-from support.runs import Provider, rewrite, small_plan, start, wait_until
+from support.runs import Provider, incidents, rewrite, small_plan, start, wait_until
 
 from studyledger.analyses import audit
 from studyledger.ledger import run_study, status, stop_study
@@ -43,7 +43,7 @@ def test_a_killed_run_asks_again_only_what_had_no_outcome(tmp_path, ledger, prov
     assert "Head: event" in cli("run", ledger, "--plan", plan).stdout
     assert sorted(provider.steps[18:]) == sorted(step for step in provider.steps[:18] if step[10] == "1")
     assert len(events(ledger, "model.interrupted")) == 9
-    assert [(d.kind, d.allowed) for d in audit(ledger).deviations] == [("interrupted", True)]
+    assert [(d.kind, d.allowed) for d in incidents(audit(ledger))] == [("interrupted", True)]
     before = ledger.read_bytes()
     assert "No call was made" in cli("run", ledger, "--plan", plan).stderr
     assert (ledger.read_bytes(), len(provider.steps)) == (before, 27)
@@ -75,7 +75,7 @@ def test_a_pilot_is_not_repeated_and_can_be_stopped_for_good(tmp_path, ledger, p
     assert len(provider.steps) == 6
     found = audit(ledger)
     assert (found.ok, found.state, found.realized) == (True, "stopped", 1)
-    assert "With 1 of 3 questions finished and 6 model replies" in found.deviations[-1].text
+    assert "With 1 of 3 questions finished and 6 model replies" in incidents(found)[-1].text
     with pytest.raises(InputError, match="it is stopped"):
         stop_study(ledger, "Again")
 
@@ -84,7 +84,7 @@ def test_a_pilot_is_not_repeated_and_can_be_stopped_for_good(tmp_path, ledger, p
     ("change", "shown"),
     [
         ({"agents": 4}, "agents: registered 3, now 4"),
-        ({"analysis": {"resamples": 10}}, "analysis.resamples: registered 10000, now 10"),
+        ({"analysis": {"resamples": 500}}, "analysis.resamples: registered 10000, now 500"),
         ({"model": {"temperature": 1}}, "model.temperature: registered 0.7, now 1.0"),
     ],
 )
