@@ -99,6 +99,7 @@ function (root, { agents, generations, fills, marks, questions }) {
       };
       for (const type of ["mouseenter", "focus"]) cell.addEventListener(type, light);
       for (const type of ["mouseleave", "blur"]) cell.addEventListener(type, () => readout.textContent === describe(question, turn) && dim());
+      cell.addEventListener("focus", () => cell.matches(":focus-visible") && cell.scrollIntoView({ block: "nearest" }));
       // A finger cannot hover, so its first tap only shows the readout.
       let isFirstTap = false;
       cell.addEventListener("pointerdown", (event) => (isFirstTap = event.pointerType === "touch" && document.activeElement !== cell));

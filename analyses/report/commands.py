@@ -30,7 +30,8 @@ def report(
 ) -> None:
     """Write the audit, the results and their figures as one page that works offline.
 
-    If the audit finds a violation, the page says so at its top and the status is 1.
+    If the audit finds a violation, the page says so at its top and the status is 1. The status is 4
+    if the study, or part of it, could not be executed again.
 
     \b
     Example:

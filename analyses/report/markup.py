@@ -30,9 +30,9 @@ def render(template: str, **values: Any) -> str:
     return environment().get_template(template).render(values)
 
 
-def source(name: str) -> Markup:
+def source(name: str, folder: Path = _TEMPLATES) -> Markup:
     """One of our own style sheets or scripts."""
-    return Markup((_TEMPLATES / name).read_text(encoding="utf-8"))
+    return Markup((folder / name).read_text(encoding="utf-8"))
 
 
 def script_hash(script: str) -> str:

@@ -1,12 +1,21 @@
 """What was studied and how, in plain words, for a reader who has seen nothing of the study."""
 
+import ast
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
 
-from duckdb import DuckDBPyConnection
+import orjson
 
+from ...ledger.steps.signals import explain
+from ...ledger.study.code import active
+from ...ledger.study.files import StoredFiles
 from ...schemas.description import Description
+from ...schemas.errors import InputError, StudyLedgerError
 from ...schemas.models import Model
-from ..auditor.findings import Audit
+from ..analysis import Examination
 
 _MOST_ITEMS = 20
 _CALLED = """SELECT requested_model FROM model_calls WHERE requested_model IS NOT NULL
@@ -16,50 +25,102 @@ Paragraphs = dict[str, Sequence[str]]
 """By their label."""
 
 
-def opening(description: Description, models: Sequence[str]) -> Paragraphs:
-    return _filled(
-        {
-            "Question": [description.question],
-            "Design": [description.design],
-            "Models" if models[1:] else "Model": models,
-            "Hypotheses" if description.hypotheses[1:] else "Hypothesis": description.hypotheses,
-        }
-    )
+@dataclass(frozen=True)
+class Opening:
+    title: str
+    overview: Paragraphs
+    method: Paragraphs
+    prompts: Mapping[str, str]
 
 
-def method(description: Description) -> Paragraphs:
-    return _filled(
-        {
-            "Measures": [description.reading],
-            "Exclusions": [description.exclusions],
-            "Tests": [description.tests],
-        }
-    )
+def opening_of(ledger: Path, found: Examination) -> Opening:
+    """The study's words, followed by any that its author gave in the plan."""
+    plans = found.db.execute("SELECT plan FROM registration WHERE plan IS NOT NULL").fetchall()
+    plan: Any = orjson.loads(plans[0][0]) if plans else {}
+    described = _description(found)
+
+    def authors(key: str) -> list[str]:
+        match plan:
+            case {"preregistration": dict() as answers}:
+                return _texts(cast("dict[str, Any]", answers).get(key))
+            case _:
+                return []
+
+    question = _texts([described.question, *authors("question")])
+    hypotheses, models = [*described.hypotheses, *authors("hypotheses")], _models(found)
+    overview = {
+        "Question": question,
+        "The study": [] if question else _docstring(ledger, found).split("\n\n"),
+        "Design": [described.design, *authors("conditions")],
+        "Models": models,
+        "Hypotheses" if hypotheses[1:] else "Hypothesis": hypotheses,
+    }
+    method = {
+        "Measures": [described.reading, *authors("measures")],
+        "Exclusions": [described.exclusions, *authors("exclusions")],
+        "Tests": [described.tests, *authors("analyses")],
+    }
+    titles = [*authors("title"), *_texts(getattr(found.plan, "title", None)), ""]
+    return Opening(titles[0], _filled(overview), _filled(method), described.prompts)
 
 
-def models_in_words(db: DuckDBPyConnection, audit: Audit, planned: Sequence[Model]) -> list[str]:
+def _description(found: Examination) -> Description:
+    if not (found.study and found.study.describe and found.plan):
+        return Description()
+    try:
+        with active(found.code):
+            described: object = found.study.describe(found.plan)
+    except Exception as error:
+        if found.code is None:
+            raise
+        raise InputError(f"`describe` in {found.code} raised {explain(error)}") from error
+    if not isinstance(cast("object", described), Description):
+        raise InputError(f"`describe` in {found.code} must return a Description.")
+    return described
+
+
+def _docstring(ledger: Path, found: Examination) -> str:
+    """Of a user's main file, which is parsed and not executed."""
+    with suppress(SyntaxError, ValueError, RecursionError, StudyLedgerError):
+        if found.code and found.code.files:
+            source = found.code.files[found.code.main]
+        elif (versions := (stored := StoredFiles(ledger)).versions) and versions[0].main:
+            source = stored.content(versions[0].main, versions[0].fingerprints[versions[0].main])
+        else:
+            return ""
+        return ast.get_docstring(ast.parse(source)) or ""
+    return ""
+
+
+def _models(found: Examination) -> list[str]:
     """Those that were called or, before the first call, those of the plan."""
-    if audit.imported:
-        return []
-    names = [name for (name,) in db.execute(_CALLED).fetchall()] or [model.name for model in planned]
-    sentences: dict[str, None] = {}
+    planned = found.plan.called_models() if found.plan else ()
+    names: list[str] = [name for (name,) in found.db.execute(_CALLED).fetchall()]
+    stand_in = ["A simulated stand-in answered these calls."] * (found.audit.simulated and bool(names))
+    if not names and found.audit.state == "unfinished":
+        names = [model.name for model in planned]
+    sentences: list[str] = []
     for name in names:
         settings = [_settings(model) for model in planned if model.name == name]
-        sentences |= dict.fromkeys(f"{name}{each}." for each in settings or [""])
-    return [*sentences, *["A simulated stand-in answered these calls."] * (audit.simulated and bool(names))]
+        sentences += (f"{name}{each}." for each in settings or [""])
+    return [*sentences, *stand_in]
 
 
 def _settings(model: Model) -> str:
-    temperature = (
-        "its default temperature" if model.temperature is None else f"temperature {model.temperature:g}"
-    )
+    sent = model.temperature
+    temperature = "its default temperature" if sent is None else f"temperature {sent:g}"
     return f", at {temperature}, with replies of up to {model.max_tokens:,} tokens"
+
+
+def _texts(value: Any) -> list[str]:
+    values = cast("list[Any]", value) if isinstance(value, list) else [value]
+    return [text for text in values if isinstance(text, str) and text]
 
 
 def _filled(parts: Mapping[str, Sequence[str]]) -> Paragraphs:
     filled: Paragraphs = {}
     for label, paragraphs in parts.items():
-        if given := [paragraph for paragraph in paragraphs if paragraph]:
+        if given := list(dict.fromkeys(filter(None, paragraphs))):
             more = len(given) - _MOST_ITEMS
             filled[label] = [*given[:_MOST_ITEMS], *[f"And {more:,} more."] * (more > 0)]
     return filled

@@ -10,14 +10,16 @@ from ...ledger.log.outputs import spare_ledgers
 from ...ledger.log.reader import StrPath
 from ...ledger.steps.signals import explain
 from ...ledger.study.code import StudyCode, StudySource, active, open_study
-from ...schemas.description import Description
 from ...schemas.errors import InputError
+from ...schemas.wording import printable
 from ..analysis import examine
+from ..auditor.disclosure import left_out
 from ..auditor.findings import Audit
 from ..results import Figure, Result
 from ..transcripts.index import read_index
-from . import drawing, evidence, markup, opening, record, transcripts
+from . import drawing, evidence, markup, record, transcripts
 from .files import Files
+from .opening import opening_of
 
 PAGE_BYTES = 4_900_000
 """The transcripts get the room that the rest of the page leaves."""
@@ -48,7 +50,6 @@ def write_report(
     ):
         audit, db, result = found.audit, found.db, found.result
         index = read_index(path, audit.events)
-        description = Description()
         flow = [record.attrition_figure(audit)] if audit.attrition else []
         attrition = [record.attrition_table(audit)] if audit.attrition else []
         figures = _figures(result, code) if result else []
@@ -65,11 +66,9 @@ def write_report(
             audit=audit,
             marks=drawing.warning_words(audit.simulated, audit.ok),
             verdict=result.announcement() if result else None,
-            study_file=code.main if code else None,
-            title="",
-            opening=opening.opening(description, opening.models_in_words(db, audit, ())),
-            method=opening.method(description),
-            prompts=list(description.prompts.items())[:50],
+            code=code,
+            opening=opening_of(path, found),
+            is_partly_checked=bool(left_out(audit)),
             summary=_summary(audit),
             evidence=evidence.gather(index, audit.deviations),
             units_searched=evidence.UNITS,
@@ -107,7 +106,7 @@ def _summary(audit: Audit) -> list[str]:
     text = audit.summary
     for deviation in audit.deviations[: evidence.DEVIATIONS]:
         text = text.replace(f" {deviation.text}", "")
-    return text.split("\n")
+    return [*text.split("\n"), *(remark for remark in audit.remarks if printable(remark) not in text)]
 
 
 def _figures(result: Result, study: StudyCode | None) -> list[Figure]:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 
+from ...ledger.cli.describe import stands_out
 from ...ledger.log.format import START, BrokenLedger, Event, is_intact
 from ...ledger.log.reader import line_at, open_ledger, parse_in, read_lines
+from ...ledger.log.stubs import is_stub
 from ...ledger.log.verify import verify
-from ...ledger.steps.state import MARKS_THE_LEDGER, UNIT_EVENTS
+from ...ledger.steps.state import IMPORTED, MARKS_THE_LEDGER, UNIT_EVENTS
 from ...schemas.errors import InputError
+from ...schemas.events import UNIT
 from ...schemas.wording import listed
 from .owners import Owners
-
-INCIDENTS = (".blocked", ".conflict", ".failed", ".dropped", ".interrupted")
-"""The endings of the types of events that went wrong."""
 
 
 @dataclass(slots=True, eq=False)
@@ -69,21 +69,21 @@ class Index:
         with open_ledger(self.path) as file:
             for seq in seqs:
                 line = line_at(file, self._offsets[seq - 1])
-                if not (line.startswith(b'{"seq":%d,' % seq) and is_intact(line)):
+                if not (line.startswith(b'{"seq":%d,' % seq) and (is_intact(line) or is_stub(line))):
                     raise BrokenLedger(f"{self.path}: line {seq} has changed. See `studyledger verify`.")
                 yield line
 
     def events(self, seqs: Iterable[int]) -> list[Event]:
         return [parse_in(self.path, line) for line in self.lines(seqs)]
 
-    def stored_text(self, id: str) -> Event | None:
-        """The event that holds a text which requests refer to."""
-        return self.events([self._texts[id]])[0] if id in self._texts else None
+    def stored_text(self, id: str) -> str:
+        """A text that requests refer to. Raises KeyError if the ledger lacks it."""
+        return self.events([self._texts[id]])[0].data["text"]
 
     def _add(self, offset: int, event: Event) -> Unit | None:
         self._offsets.append(offset)
         seq, _, type, key, data, _, _ = event
-        if type in MARKS_THE_LEDGER and data.get("simulated") is True:
+        if data.get("simulated") is True and (type in MARKS_THE_LEDGER or type.endswith(IMPORTED)):
             self.simulated = True
         if type == "text.stored" and key:
             self._texts.setdefault(key.removeprefix("text/"), seq)
@@ -95,12 +95,12 @@ class Index:
         unit.seqs.append(seq)
         if type == "model.requested":
             unit.calls += 1
-        elif type.endswith(INCIDENTS):
+        elif stands_out(event):
             unit.incidents += 1
             unit.blocked += type == "model.blocked"
         if type in UNIT_EVENTS:
             unit.status, unit.cause = type.removeprefix("unit."), str(data.get("cause", ""))
-            if isinstance(outer := data.get("_unit"), str) and outer != name and outer in self.units:
+            if isinstance(outer := data.get(UNIT), str) and outer != name and outer in self.units:
                 self.units[outer].seqs.append(seq)
         return unit
 

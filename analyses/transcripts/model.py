@@ -17,6 +17,8 @@ class Note:
     type: str
     fields: str
     withheld: bool = False
+    inner_unit: str | None = None
+    """The unit inside this one that it starts or ends."""
 
 
 @dataclass

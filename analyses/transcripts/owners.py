@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from ...ledger.log.format import Event
+from ...ledger.steps.history import MATERIALS
 from ...ledger.steps.state import UNIT_EVENTS
+from ...schemas.events import UNIT
 
-_MATERIALS = ("file.stored", "row.frozen", "text.stored")
 _MOST_PIECES = 16
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 
@@ -32,9 +33,9 @@ class Owners:
             if self.by_key:
                 self._note_start_or_end(event.type, name)
             return name
-        if isinstance(name := data.get("_unit"), str):
+        if isinstance(name := data.get(UNIT), str):
             return name
-        if key is None or event.type in _MATERIALS:
+        if key is None or event.type in MATERIALS:
             return None
         if not self._keys_of_open_units:
             return key

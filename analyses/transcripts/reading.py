@@ -6,26 +6,27 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from ...ledger.cli.describe import MISSHAPEN, stands_out
 from ...ledger.log.format import Event
+from ...ledger.log.stubs import MARK
 from ...ledger.models.received import body_of
 from ...ledger.models.turns import Part, Turn, as_json_text, reply_turns, request_settings, request_turns
 from ...ledger.steps.history import family
-from .index import INCIDENTS, Index, Unit
+from ...ledger.steps.texts import whole_request
+from ...schemas.events import UNIT
+from .index import Index, Unit
 from .model import Attempt, Call, Note, Transcript
-
-MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
-"""What reading an event raises if its data is not as its type promises."""
 
 
 def read_transcript(index: Index, unit: Unit) -> Transcript:
-    reader = _Reader(index)
+    reader = _Reader(index, unit.name)
     for event in index.events(unit.seqs[:]):
         reader.see(event)
     return Transcript(unit, reader.entries)
 
 
 def is_withheld(event: Event) -> bool:
-    return "_withheld" in event.data
+    return event.data.get(MARK) is True
 
 
 def fields_of(data: Mapping[str, Any]) -> str:
@@ -35,7 +36,8 @@ def fields_of(data: Mapping[str, Any]) -> str:
 
 
 class _Reader:
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, name: str) -> None:
+        self._index, self._name = index, name
         self.entries: list[Call | Note] = []
         self._calls: dict[tuple[str, str | None], Call] = {}
         self._requests: dict[str | None, Any] = {}
@@ -46,15 +48,14 @@ class _Reader:
         if family(event.type) in ("model.", "http.") and event.type != "model.skipped":
             with suppress(*MISSHAPEN):
                 return self._see_attempt(event)
-        withheld = is_withheld(event)
-        note = Note(
-            event.key or "", [event.seq], event.type, "" if withheld else fields_of(event.data), withheld
-        )
+        note = Note(event.key or "", [event.seq], event.type, fields_of(event.data), is_withheld(event))
         call = self._calls.get(("model.", event.key))
         if call and family(event.type) == event.type and call.attempts[-1].outcome == "responded":
             call.readings.append(note)
             call.seqs.append(event.seq)
         else:
+            if family(event.type) == "unit." and event.data.get(UNIT) == self._name:
+                note.inner_unit = str(event.data.get("unit"))
             self.entries.append(note)
 
     def _see_attempt(self, event: Event) -> None:
@@ -79,7 +80,7 @@ class _Reader:
         if is_withheld(event):
             call.withheld = True
         elif call.is_to_a_model:
-            request = self._requests[event.key] = data["request"]
+            request = self._whole_request(event)
             settings = request_settings(request)
             call.target = str(settings.pop("model", None) or data.get("model") or "")
             call.settings = fields_of(settings)
@@ -89,6 +90,18 @@ class _Reader:
             if data["request"] is not None:
                 call.turns = [Turn("request", (Part("other", as_json_text(data["request"])),))]
         return call
+
+    def _whole_request(self, event: Event) -> dict[str, Any]:
+        """A call outside any unit can continue calls that have transcripts of their own."""
+        chain = [event]
+        while (link := chain[-1].data.get("continues")) and link["key"] not in self._requests:
+            earlier = self._index.events(
+                seq for seq in self._index.units[link["key"]].seqs if seq < chain[-1].seq
+            )
+            chain.append({each.type: each for each in reversed(earlier)}["model.requested"])
+        for each in reversed(chain):
+            self._requests[each.key] = whole_request(each.data, self._stored_text, self._requests.__getitem__)
+        return self._requests[event.key]
 
     def _set_turns(self, call: Call, turns: list[Turn]) -> None:
         """Set apart the turns of an earlier call, so that a long conversation is not told over and over."""
@@ -107,9 +120,9 @@ class _Reader:
 def _settle(attempt: Attempt, event: Event) -> None:
     data, (service, _, outcome) = event.data, event.type.partition(".")
     status = data.get("status") or 0
-    facts = ", ".join(_facts(event))
+    facts = ", ".join(outcome_facts(event))
     attempt.outcome, attempt.facts = f"HTTP {status}" if service == "http" and status else outcome, facts
-    attempt.trouble = event.type.endswith(INCIDENTS) or status >= 400
+    attempt.trouble = stands_out(event) or status >= 400
     attempt.withheld = is_withheld(event)
     if attempt.withheld:
         return
@@ -123,7 +136,7 @@ def _settle(attempt: Attempt, event: Event) -> None:
         attempt.body = b64decode(data["response_base64"]).decode(errors="replace")
 
 
-def _facts(event: Event) -> Iterator[str]:
+def outcome_facts(event: Event) -> Iterator[str]:
     data = event.data
     if event.type.endswith(".interrupted"):
         yield "the process died before it had an outcome"

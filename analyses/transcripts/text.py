@@ -17,7 +17,7 @@ def as_text(transcript: Transcript, *, simulated: bool) -> str:
 
 
 def _note(note: Note) -> str:
-    return f"{note.type} (event {note.seqs[0]}): {'withheld' if note.withheld else note.fields or note.key}"
+    return f"{note.type} (event {note.seqs[0]}{', text withheld' * note.withheld}): {note.fields or note.key}"
 
 
 def _call(call: Call) -> Iterator[str]:

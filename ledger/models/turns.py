@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 import orjson
 
-Kind = Literal["text", "reasoning", "refusal", "tool call", "tool result", "image", "other"]
+Kind = Literal["text", "reasoning", "refusal", "tool call", "tool result", "image", "document", "other"]
 
 _SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
 _TURN_FIELDS = ("messages", "input", "contents")
@@ -20,7 +20,8 @@ _HIDDEN_REASONING = "(The provider did not disclose this reasoning.)"
 class Part(NamedTuple):
     kind: Kind
     text: str
-    """For an image, its address, which is a `data:` address if the request holds its bytes."""
+    """For an image, its address, which is a `data:` address if the request holds its bytes. For a document,
+    its kind and size."""
     name: str = ""
     """The tool, or the id of the tool call that a result answers."""
 
@@ -108,36 +109,49 @@ def _parts(content: Any) -> Iterator[Part]:
             case {"role": _} | {"type": "message"}:
                 yield from _message_parts(block)
             case _:
-                address = _image_address(block)
-                yield Part("image", address) if address else Part("other", as_json_text(block))
+                yield _attachment(block) or Part("other", as_json_text(block))
 
 
 def _message_parts(message: Any) -> Iterator[Part]:
     """OpenAI's chat format keeps reasoning, a refusal and tool calls beside the content."""
-    thoughts = (_field(message, name) for name in ("reasoning", "reasoning_content", "reasoning_details"))
-    yield from (Part("reasoning", part.text) for part in _parts(next(filter(None, thoughts), None)))
+    thought = _field(message, "reasoning") or _field(message, "reasoning_content")
+    yield from (
+        Part("reasoning", part.text) for part in _parts(thought or _field(message, "reasoning_details"))
+    )
     yield from _parts(_field(message, "content"))
     yield from (Part("refusal", part.text) for part in _parts(_field(message, "refusal")))
     yield from _parts(_field(message, "tool_calls"))
 
 
-def _image_address(block: Any) -> str | None:
+def _attachment(block: Any) -> Part | None:
     match block:
         case (
-            {"source": {"media_type": str(kind), "data": str(data)}}
+            {"source": {"type": "base64", "media_type": str(kind), "data": str(data)}}
             | {"inlineData": {"mimeType": str(kind), "data": str(data)}}
             | {"inline_data": {"mime_type": str(kind), "data": str(data)}}
-        ) if kind.startswith("image/"):
+        ):
+            if not kind.startswith("image/"):
+                return _document(kind, data)
             # Google's SDK writes base64 in the alphabet that is safe in addresses.
-            return f"data:{kind};base64,{data.replace('-', '+').replace('_', '/')}"
+            return Part("image", f"data:{kind};base64,{data.replace('-', '+').replace('_', '/')}")
         case (
             {"type": "image", "source": {"url": str(address)}}
             | {"image_url": {"url": str(address)}}
             | {"image_url": str(address)}
         ):
-            return address
+            return Part("image", address)
+        case {"file": {"file_data": str(address)}} | {"file_data": str(address)}:
+            kind, _, data = address.removeprefix("data:").rpartition(";base64,")
+            return _document(kind, data)
         case _:
             return None
+
+
+def _document(kind: str, base64: str) -> Part:
+    return Part(
+        "document",
+        f"{kind or 'A file'}, {len(base64.rstrip('=')) * 3 // 4:,} bytes. The ledger holds all of it.",
+    )
 
 
 def as_json_text(value: Any) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 OPENING = "⟦"
-_REFERENCE = re.compile(r"⟦([0-9a-f]+):(\d{1,9}):(\d{1,9})⟧")
+REFERENCE = re.compile(r"⟦([0-9a-f]+):(\d{1,9}):(\d{1,9})⟧")
 
 
 def reference(id: str, start: int, length: int) -> str:
@@ -32,7 +32,7 @@ def whole_request(
 
     request = data["request"]
     if data.get("texts"):
-        request = with_strings(request, lambda text: _REFERENCE.sub(expand, text))
+        request = with_strings(request, lambda text: REFERENCE.sub(expand, text))
     if continues := data.get("continues"):
         field = continues["field"]
         request = {**request, field: [*earlier(continues["key"])[field], *request[field]]}

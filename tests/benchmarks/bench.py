@@ -15,9 +15,10 @@ import commands
 import growth
 import peers
 import small
+import viewer
 from measure import HERE, PATIENCE_SECONDS, ROUNDS, Bench, Broken
 
-SECTIONS = {"peers": peers, "small": small, "growth": growth, "commands": commands}
+SECTIONS = {"peers": peers, "small": small, "growth": growth, "commands": commands, "viewer": viewer}
 LAYOUT = "{:<14} {:<46} {:>9}  {:<21} {:>9} {:>4} {:>15} {:>16}  {}"
 
 

@@ -119,6 +119,32 @@ def conversation(folder):
     return path
 
 
+CLAUSES = " ".join(f"Clause {number} İs long." for number in range(400))
+TALKS = """
+from studyledger.ledger import Plan, Size, Study
+
+class Three(Plan):
+    def size(self):
+        return Size(unit="talk", units=3, calls=12, prompt_tokens=9000)
+
+async def protocol(run, plan):
+    async def talk(name):
+        messages = [{"role": "user", "content": f"%s About {name}."}]
+        for turn in range(3):
+            reply = await run.ask(f"{name}/{turn}", messages)
+            messages = [*messages, reply.message, {"role": "user", "content": f"And {turn}?"}]
+    await run.each("abc", talk)
+    await talk("outside")
+
+study = Study("talks", Three, protocol)
+"""
+
+
+def long_conversations(folder):
+    """Three turns in each of the units a, b and c, and outside any. The log holds them in short form."""
+    return own_study(folder, TALKS % CLAUSES)[0]
+
+
 class Page(HTMLParser):
     """The elements of some HTML as (tag, attributes), and its text outside scripts and styles."""
 

@@ -1,6 +1,6 @@
 import pytest
 from support import ROOT, cli, events
-from support.report_ledgers import Page, conversation
+from support.report_ledgers import CLAUSES, Page, conversation, long_conversations
 
 from studyledger.analyses.report import transcripts
 from studyledger.analyses.transcripts.index import read_index
@@ -48,6 +48,15 @@ It continues first, after the 3 turns shown above.
   | A Dot
 Read by the study: guess.read (event 9): guess = "dot\"""",
     ]
+
+
+def test_requests_that_the_log_holds_in_short_form_are_shown_whole(tmp_path):
+    ledger = long_conversations(tmp_path)
+    requests = [event["data"] for event in events(ledger, "model.requested")]
+    assert any(data.get("texts") for data in requests) and requests[-1]["continues"]
+    inside, outside = text_of(ledger, "c"), text_of(ledger, "outside/2")
+    assert inside.count(f"{CLAUSES} About c.") == 1 and "It continues c/1, after the 4 turns" in inside
+    assert f"{CLAUSES} About outside." in outside and outside.count("[assistant]") == 3
 
 
 def test_an_unknown_unit_gets_the_names_of_the_known():

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.formats import APIS, answered, call
 
 from studyledger.ledger.models.turns import Part, reply_turns, request_settings, request_turns
 
@@ -43,7 +44,9 @@ REQUESTS = {
         "messages": [
             {
                 "role": "user",
-                "content": [{"type": "image", "source": {"media_type": "image/png", "data": "a+b/"}}],
+                "content": [
+                    {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "a+b/"}}
+                ],
             },
             {"role": "assistant", "content": ANTHROPIC},
             {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": '{"c":3}'}]},
@@ -90,6 +93,25 @@ def test_one_conversation_reads_the_same_in_every_format(api):
     assert [turn.role for turn in turns[:3]] == ["system", "user", "assistant"]
     assert request_settings(request) == {"seed": 1}
     assert reply_turns(REPLIES[api]) == [("assistant", SAID)]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_what_a_wire_format_sends_and_the_stand_in_answers_can_be_read(api):
+    source = {"type": "base64", "media_type": "application/pdf", "data": "JVBERg=="}
+    content = [{"type": "document", "source": source}, {"type": "text", "text": "Read it."}]
+    made = call(api, [{"role": "user", "content": content}], system="Be brief.")
+    assert request_turns(made.intent["request"]) == [
+        ("system", (Part("text", "Be brief."),)),
+        (
+            "user",
+            (
+                Part("document", "application/pdf, 4 bytes. The ledger holds all of it."),
+                Part("text", "Read it."),
+            ),
+        ),
+    ]
+    response = answered(made, lambda asked: "Done.").data["response"]
+    assert reply_turns(response) == [("assistant", (Part("text", "Done."),))]
 
 
 def test_a_part_of_an_unknown_shape_is_shown_as_json():
