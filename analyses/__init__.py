@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .analysis import analyse
     from .auditor.checks import audit
     from .power.grid import power_of
+    from .report.charts import forest_plot
     from .report.page import write_report
     from .results import Figure, Result, Section, Table, summary
     from .statistics.clustered import Effect, holm
@@ -22,6 +23,7 @@ __all__ = [
     "analyse",
     "audit",
     "contrast",
+    "forest_plot",
     "holm",
     "power_of",
     "slope",
@@ -34,6 +36,7 @@ __getattr__ = exports(
         ".analysis": ["analyse"],
         ".auditor.checks": ["audit"],
         ".power.grid": ["power_of"],
+        ".report.charts": ["forest_plot"],
         ".report.page": ["write_report"],
         ".statistics.clustered": ["Effect", "holm"],
         ".statistics.contrasts": ["contrast", "slope"],

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 from duckdb import DuckDBPyConnection
-from pydantic import InstanceOf, SerializeAsAny, field_serializer
+from pydantic import Field, InstanceOf, SerializeAsAny, field_serializer
 
 from ..replay.formats import as_json
 from ..replay.frames import as_polars, frame
@@ -96,10 +96,10 @@ class Result(Value):
 
     def headline(self) -> str:
         """The verdict, in a sentence or a few."""
-        raise NotImplementedError
+        return "This analysis states no verdict."
 
     def sections(self) -> Sequence[Section]:
-        raise NotImplementedError
+        return ()
 
     def figures(self) -> Sequence[Figure]:
         return ()
@@ -165,10 +165,11 @@ def _renamed(section: Section, prefix: str, title: str) -> Section:
 
 
 class Summary(Result):
-    """A verdict and some tables: all the result that a small study needs. `summary` makes one."""
+    """A verdict, tables and figures: all the result that a small study needs. `summary` makes one."""
 
     verdict: str
     tables: tuple[InstanceOf[Table], ...] = ()
+    drawn: tuple[InstanceOf[Figure], ...] = Field(default=(), exclude=True)
 
     @field_serializer("tables")
     def _rows(self, tables: Sequence[Table]) -> dict[str, Any]:
@@ -183,6 +184,13 @@ class Summary(Result):
     def sections(self) -> Sequence[Section]:
         return [Section("Tables", tables=self.tables)] if self.tables else []
 
+    def figures(self) -> Sequence[Figure]:
+        from .report.drawing import mark
+
+        for figure in self.drawn:
+            mark(figure.drawing, self.simulated, self.sound)
+        return self.drawn
+
 
 def ran_to_its_end(db: DuckDBPyConnection) -> bool:
     """Whether the study finished, or its data were imported. Otherwise no registered test has a verdict."""
@@ -191,15 +199,23 @@ def ran_to_its_end(db: DuckDBPyConnection) -> bool:
     return db.execute(query).fetchall() == [(True,)]
 
 
-def summary(db: DuckDBPyConnection, verdict: str, /, **tables: Any) -> Summary:
-    """A result from a verdict and named tables, each a query, or a frame of polars or pandas.
+def summary(db: DuckDBPyConnection, verdict: str, /, **parts: Any) -> Summary:
+    """A result from a verdict and named parts: tables, each a query or a polars or pandas frame, and figures.
 
-    The report shows a query beside its table, so prefer one to a frame.
+    The report shows a query beside its table, so prefer one to a frame. A figure is one of matplotlib's,
+    which takes its title from its name, or a `Figure` or a list of them.
     """
     from .display import heading
 
-    made: list[Table] = []
-    for name, source in tables.items():
-        rows, sql = (frame(db, source), source) if isinstance(source, str) else (as_polars(db, source), "")
-        made.append(Table(name, heading(name), rows, sql, computed=not sql, long=rows.height > _LONG))
-    return Summary(verdict=verdict, tables=tuple(made))
+    tables: list[Table] = []
+    figures: list[Figure] = []
+    for name, part in parts.items():
+        several: Any = part if type(part) in (list, tuple) and part else [part]
+        if all(isinstance(each, Figure) for each in several):
+            figures += several
+        elif hasattr(part, "savefig"):
+            figures.append(Figure(name, heading(name), "", part))
+        else:
+            rows, sql = (frame(db, part), part) if isinstance(part, str) else (as_polars(db, part), "")
+            tables.append(Table(name, heading(name), rows, sql, computed=not sql, long=rows.height > _LONG))
+    return Summary(verdict=verdict, tables=tuple(tables), drawn=tuple(figures))

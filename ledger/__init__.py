@@ -34,12 +34,14 @@ if TYPE_CHECKING:
     from .runner.runs import run_study as run_study
     from .runner.runs import stop_study as stop_study
     from .runner.status import status as status
+    from .sandbox.examples import example_of as example_of
     from .sandbox.model import StandIn as StandIn
     from .sandbox.replies import SimulatedCall as SimulatedCall
     from .sandbox.replies import SimulatedReply as SimulatedReply
     from .sandbox.server import Handler as Handler
     from .sandbox.server import Request as Request
     from .sandbox.server import Response as Response
+    from .steps.assignment import assign as assign
     from .steps.http import Exchange as Exchange
     from .steps.http import Service as Service
     from .steps.run import Run as Run
@@ -69,9 +71,11 @@ _NAMES = {
     ".record.clients": ["record_anthropic", "record_httpx"],
     ".runner.runs": ["run_study", "stop_study"],
     ".runner.status": ["status"],
+    ".sandbox.examples": ["example_of"],
     ".sandbox.model": ["StandIn"],
     ".sandbox.replies": ["SimulatedCall", "SimulatedReply"],
     ".sandbox.server": ["Handler", "Request", "Response"],
+    ".steps.assignment": ["assign"],
     ".steps.http": ["Exchange", "Service"],
     ".steps.run": ["Run", "Task"],
     ".steps.signals": ["Blocked", "Dropped", "Interrupted"],

@@ -10,6 +10,7 @@ from .catalog import EVENTS
 from .contagion import events as contagion
 from .contagion.plan import ContagionPlan
 from .events import SALT, UNIT, declared_in
+from .experiment.plan import ExperimentPlan
 from .peer_review import events as peer_review
 from .peer_review.plan import PeerReviewPlan
 
@@ -23,6 +24,7 @@ def json_schemas() -> dict[str, str]:
         **{model.type: model for study in (contagion, peer_review) for model in declared_in(study)},
         "observation": peer_review.Observation,
         "contagion-plan": ContagionPlan,
+        "experiment-plan": ExperimentPlan,
         "peer-review-plan": PeerReviewPlan,
     }
     return {

@@ -36,6 +36,10 @@ def test_the_tutorial_works_as_written(tmp_path):
     assert len(code.splitlines()) < 50
     for part in ("brevity: unfinished", "Realized n = 60 of 60 trials", "Brief minus plain"):
         assert part in done.stdout
+    assert "smallest detectable effect" in done.stdout
+    assert "the effect for each item" in (tmp_path / "framing.html").read_text(encoding="utf-8")
+    shown = re.search(r"```toml\n(.*?)```", text, re.S)[1]
+    assert set(shown.splitlines()) <= set((tmp_path / "framing.toml").read_text().splitlines())
     assert len(events(tmp_path / "trial.jsonl", "run.started")) == 2
     assert len(events(tmp_path / "trial.jsonl", "model.responded")) == 60
     assert "SIMULATED" in (tmp_path / "report.html").read_text().upper()

@@ -18,14 +18,17 @@ from ...ledger.cli.terminal import notice, show
     help="Simulated studies for each case.",
 )
 @click.option(
-    "--size", "sizes", type=int, multiple=True, help="Questions, or randomised reviews. Default: the plan's."
+    "--size", "sizes", type=int, multiple=True, help="Items, questions or randomised reviews to simulate."
 )
+@click.option("--repeats", type=int, multiple=True, help="Experiment only: repeats of an item to simulate.")
+@click.option("--pilot", type=FILE, help="Experiment only: a ledger that supplies the spreads and the cost.")
 @click.option(
     "--effect",
     "effects",
     type=float,
     multiple=True,
-    help="The effect to plant. Contagion: the difference of the AUCs (default 0.1 and 0.2). "
+    help="The effect to plant. Experiment: a contrast, in the outcome's units. "
+    "Contagion: the difference of the AUCs (default 0.1 and 0.2). "
     "Peer review: the rise in pull from 0.2 at dose 5 (default 0.3).",
 )
 @click.option(
@@ -42,6 +45,8 @@ def power(
     plan: Path,
     studies: int,
     sizes: tuple[int, ...],
+    repeats: tuple[int, ...],
+    pilot: Path | None,
     effects: tuple[float, ...],
     scenarios: tuple[str, ...],
     seed: int,
@@ -50,17 +55,26 @@ def power(
 ) -> None:
     """Simulate a plan's design, and print each test's false-positive rate and power.
 
-    No call is made. --size, --effect and --scenario may be repeated.
+    No call is made. --size, --repeats, --effect and --scenario may be repeated.
 
     \b
     Example:
       studyledger power plan.toml --size 60 --size 300 --effect 0.3
+      studyledger power experiment.toml --pilot pilot.jsonl
     """
     from .simulation import simulate_plan
 
     notice(f"Simulating {studies:,} studies for each case.")
     result = simulate_plan(
-        plan, studies=studies, seed=seed, sizes=sizes, effects=effects, scenarios=scenarios, study=study
+        plan,
+        studies=studies,
+        seed=seed,
+        sizes=sizes,
+        effects=effects,
+        scenarios=scenarios,
+        repeats=repeats,
+        pilot=pilot,
+        study=study,
     )
     if as_json:
         click.echo(result.model_dump_json(indent=2))

@@ -2,7 +2,7 @@
 """The kinds of chart that more than one figure uses."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from matplotlib.figure import Figure as Drawing
@@ -10,7 +10,8 @@ from matplotlib.patches import Rectangle
 
 from ...schemas.wording import clip, printable
 from ..display import number
-from .drawing import BLUE, GREY, INK, NARROW, PALE, RULE, canvas, drawing_of, sheet
+from ..statistics.clustered import Effect
+from .drawing import BLUE, GREY, INK, NARROW, PALE, RULE, canvas, drawing_of, sheet, style
 
 _LINE = 0.17
 """Inches from one line of text to the next."""
@@ -87,6 +88,12 @@ def forest(rows: Sequence[Row], measure: str, *, null: float = 0) -> Drawing:
     axes.spines["left"].set_visible(False)
     axes.locator_params(axis="x", nbins=5)
     return drawing_of(axes)
+
+
+def forest_plot(effects: Mapping[str, Effect], measure: str) -> Drawing:
+    """A forest plot of what `contrast` or `slope` returned, by label. `measure` names the axis."""
+    with style():
+        return forest([Row(printable(label), e.estimate, e.ci) for label, e in effects.items()], measure)
 
 
 def with_interval(estimate: float, ci: tuple[float, float] | None) -> str:

@@ -78,7 +78,7 @@ class CellContrast:
         size = self._sizes[cell]
         self._adjusted = weights[cell] / size / np.sqrt(1 - count / size)
         projections = csr_array((self._adjusted * count / np.sqrt(size), (cluster, cell)))
-        self.df = satterthwaite(np.bincount(cluster, self._adjusted**2 * count), projections)
+        self.df = satterthwaite(np.bincount(cluster, self._adjusted**2 * count).astype(float), projections)
 
     def test(self, means: Floats, alpha: float) -> Effect:
         """`means` holds the mean outcome of each pair."""

@@ -132,8 +132,8 @@ def slope(
     numeric = [outcome, term, *controls]
     frame = _with_columns(table, [*numeric, *fixed, cluster])
     numbers = np.column_stack([_numbers(frame[name]).to_numpy() for name in numeric])
-    complete = ~np.isnan(numbers).any(axis=1)
-    frame, numbers = frame.filter(complete), numbers[complete]
+    complete = np.flatnonzero(~np.isnan(numbers).any(axis=1))
+    frame, numbers = frame[complete], numbers[complete]
     if frame[cluster].n_unique() < 2:
         return Effect(reason=f"there are fewer than two values of {cluster}")
     clusters = _codes(frame[cluster]).to_numpy()
@@ -161,7 +161,7 @@ def _with_columns(table: Any, names: Sequence[str]) -> pl.DataFrame:
 
 
 def _numbers(column: pl.Series) -> pl.Series:
-    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+    if not (column.dtype.is_numeric() or isinstance(column.dtype, pl.Boolean | pl.Null)):
         raise InputError(f"The column {column.name!r} holds {column.dtype}, and must hold numbers.")
     numbers = column.cast(pl.Float64).fill_nan(None)
     if numbers.is_infinite().any():

@@ -9,6 +9,7 @@ from ..cli.options import FILE
 from ..cli.terminal import notice
 from ..log.disk import create
 from .contagion.commands import contagion
+from .experiment.commands import experiment
 from .peer_review.commands import peer_review
 
 
@@ -28,11 +29,12 @@ def study(file: Path) -> None:
     )
 
 
-@click.group(commands=[contagion, peer_review, study])
+@click.group(commands=[experiment, contagion, peer_review, study])
 def init() -> None:
     """Write a plan for a built-in study, or a study of your own.
 
     \b
     Example:
+      studyledger init experiment plan.toml --items items.csv
       studyledger init contagion plan.toml --questions questions.csv
     """

@@ -1,0 +1,1 @@
+"""The declared experiment: items, crossed with conditions and models, asked several times."""
