@@ -94,9 +94,9 @@ def audit(
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=FOLDER, default="demo")
 def demo(folder: Path) -> None:
-    """Run both studies against the sandbox, with no key and no network.
+    """Run the three built-in studies against the sandbox, with no key and no network.
 
-    It writes DIR/contagion.jsonl, DIR/peer-review.jsonl and their reports.
+    It writes DIR/experiment.jsonl, DIR/contagion.jsonl, DIR/peer-review.jsonl and their reports.
 
     \b
     Example:

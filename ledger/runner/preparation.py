@@ -4,16 +4,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 import orjson
 
 from ...schemas.errors import InputError
 from ...schemas.plan import Plan
-from ...schemas.wording import counted, listed
+from ...schemas.wording import clip, counted, listed
 from ..log.reader import StrPath
 from ..models.checks import check_models
 from ..models.keys import known_keys
+from ..models.received import without_keys
+from ..models.turns import request_turns
 from ..steps.history import read_history
 from ..steps.reexecution import reexecute
 from ..steps.state import State
@@ -38,6 +41,8 @@ from .registration import (
 from .rehearsal import Rehearsal, rehearse
 from .reuse import Earlier
 from .setup import Setup, set_up
+
+_SHOWN_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,9 @@ def prepare_new(request: Request) -> tuple[Setup, list[Entry]]:
         ]
         notices = [_cost(setup.plan, empty, rehearsal.passed, request.sandbox), *warnings]
     notices += [forecast(setup, earlier, seed)] if earlier else []
-    return _checked(request, setup, entries, [*notices, *_stores(setup), *_passed(rehearsal)])
+    return _checked(
+        request, setup, entries, [*notices, *_stores(setup), *_passed(rehearsal), *_first_prompt(rehearsal)]
+    )
 
 
 def prepare_resume(request: Request, state: State) -> tuple[Setup, list[Entry]]:
@@ -183,6 +190,20 @@ def _stores(setup: Setup) -> list[str]:
 
 def _passed(rehearsal: Rehearsal) -> list[str]:
     return [*rehearsal.notices, "The rehearsal against the sandbox passed."]
+
+
+def _first_prompt(rehearsal: Rehearsal) -> list[str]:
+    """A mistake in a template is easiest to see once it is filled in."""
+    if rehearsal.first_call is None:
+        return []
+    keys = known_keys(rehearsal.setup.plan)
+    texts = [
+        f"{turn.role}: " + (without_keys(part.text, keys) if part.kind == "text" else f"({part.kind})")
+        for turn in request_turns(rehearsal.first_call.call.intent["request"])
+        for part in turn.parts
+    ]
+    shown = indent(clip("\n".join(texts), _SHOWN_CHARACTERS), "  | ", lambda _: True)
+    return [f"Its first prompt was:\n{shown}"]
 
 
 def _cost(plan: Plan, state: State, rehearsed: dict[str, Any], sandbox: bool) -> str:

@@ -14,7 +14,10 @@ from studyledger.analyses.experiment.estimates import item_effects, registered_t
 from studyledger.schemas.experiment.plan import ExperimentPlan
 
 FRAME, PERSONA = {"frame": ["loss", "gain"]}, {"persona": ["doctor", "none"]}
-FACTORS = PLAN["factors"] | {"persona": {"none": "", "doctor": "You are a doctor."}}
+FACTORS = {
+    "frame": PLAN["factors"]["frame"] | {"neutral": "Decide."},
+    "persona": {"none": "", "doctor": "You are a doctor."},
+}
 
 
 def registered(loss, gain, **hypothesis):

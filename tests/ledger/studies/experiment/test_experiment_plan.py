@@ -103,3 +103,15 @@ def test_the_documented_plan_is_valid_and_is_described_in_words(tmp_path):
     assert "frame: loss − gain, where persona = doctor" in described.hypotheses[0]
     assert described.prompts["$frame at the level gain"] == "The safe plan saves $saved."
     assert "rating is the number that the reply gives, from 1 to 7" in described.reading
+
+
+def test_run_shows_the_first_prompt_before_it_registers(tmp_path):
+    said, ledger = [], tmp_path / "study.jsonl"
+    plan = write(tmp_path, system="Be terse.", prompt="$scenario\n\n$frame", operations={"concurrency": 1})
+    run_study(ledger, plan, sandbox=True, say=lambda text: said.append((text, ledger.exists())))
+    sent = events(ledger, "model.requested")[0]["data"]["request"]["messages"][0]["content"]
+    scenario, frame = sent.split("\n\n")
+    assert (
+        f"Its first prompt was:\n  | system: Be terse.\n  | user: {scenario}\n  | \n  | {frame}",
+        False,
+    ) in said

@@ -10,6 +10,7 @@ from support.experiments import H1, PLAN, first_hypothesis, items, run, scripted
 from studyledger.analyses import analyse, audit
 from studyledger.ledger import Blocked, SimulatedReply
 from studyledger.ledger.sandbox.server import serve
+from studyledger.schemas import RunStopped
 
 FACTORS = PLAN["factors"] | {"persona": {"none": "", "doctor": "You are a doctor."}}
 OPTIONS = {
@@ -173,7 +174,9 @@ def test_between_factors_are_balanced_in_strata_and_appending_items_changes_no_t
 
 
 def test_an_early_stop_favours_no_condition_and_gets_no_verdict(tmp_path):
-    ledger = run(tmp_path, 10, repeats=2, limit=20)
+    with pytest.raises(RunStopped):
+        run(tmp_path, 10, repeats=2, limit=20)
+    ledger = tmp_path / "study.jsonl"
     order = [event["data"]["unit"].split("/") for event in events(ledger, "unit.started")]
     assert all({a[1], b[1]} == {"gain", "loss"} for a, b in zip(order[::2], order[1::2], strict=True))
     assert {first[1] for first in order[::2]} == {"gain", "loss"}
