@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal, cast
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from .base import Address, Section
-from .errors import InputError
 
 Api = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -48,10 +47,10 @@ class Model(Section):
     """The server, as the vendor's own SDK takes it. Unset: the vendor."""
     key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     """The environment variable that holds the key. Unset: the vendor's usual one, for the vendor alone."""
-    max_tokens: int = Field(default=256, ge=1, le=1_000_000)
+    max_tokens: int = Field(default=4096, ge=1, le=1_000_000)
     """The longest reply, with any thinking that comes before it."""
-    temperature: Temperature = 0.7
-    """Sent with every call. "default" sends none, which the newest models require."""
+    temperature: Temperature = None
+    """Unset, or "default": none is sent, which the newest models require."""
     top_p: float | None = Field(default=None, ge=0, le=1)
     """Sample only from the likeliest tokens that together have this probability."""
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
@@ -70,6 +69,8 @@ class Model(Section):
     """What openai-chat calls the limit. Unset: max_completion_tokens for OpenAI's own model names."""
     api_version: str = Field(default="2023-06-01", pattern=r"^\d{4}-\d{2}-\d{2}$")
     """The anthropic-version header. Later versions refuse a temperature."""
+    prices_of: str | None = DEFAULT_MODEL
+    """The model that these prices were filled in for. If you change `name`, change the prices too."""
     input_usd_per_million: Price = 1.0
     """Dollars per million input tokens. Check this against the provider's prices."""
     output_usd_per_million: Price = 5.0
@@ -98,6 +99,13 @@ class Model(Section):
             raise ValueError("this is logged, so it must hold no key. Name the key's variable in key_env")
         return extra
 
+    @model_validator(mode="after")
+    def _stated_prices_are_its_own(self) -> Self:
+        given = self.model_fields_set
+        if {"input_usd_per_million", "output_usd_per_million"} <= given and "prices_of" not in given:
+            vars(self)["prices_of"] = None
+        return self
+
     def __hash__(self) -> int:
         return hash((self.name, self.api, self.base_url))
 
@@ -105,17 +113,9 @@ class Model(Section):
     def prices(self) -> tuple[float, float]:
         return self.input_usd_per_million, self.output_usd_per_million
 
-    def check_prices(self) -> None:
-        """A dearer model at the default's prices would pass the dollar cap unnoticed."""
-        if self.name.startswith("claude-") and "haiku" not in self.name and self.prices == (1, 5):
-            raise InputError(
-                f"The plan gives {self.name} the prices of Haiku, so costs and the cap would be wrong. "
-                "Set its input_usd_per_million and output_usd_per_million."
-            )
-
 
 class RegisteredModel(Model):
-    """A model with the settings that the built-in studies registered."""
+    """A model with the settings that the built-in studies registered, which were once the defaults."""
 
     max_tokens: int = Field(default=256, ge=1, le=1_000_000)
     """The longest reply, with any thinking that comes before it."""

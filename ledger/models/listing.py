@@ -1,5 +1,6 @@
 """What installed lists say of a model: its prices and its retirement. A run goes by the plan alone."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,7 @@ _VENDORS = {
     "gemini": "google",
 }
 _TAKES_NO_TEMPERATURE = re.compile(r"claude-(?:opus-4-[7-9]|(?:opus|sonnet)-[5-9]|haiku-5-[5-9])(?!\d)")
+_MAIN = {"input_usd_per_million", "output_usd_per_million"}
 _PRICES = {
     "input_usd_per_million": ("input_mtok",),
     "output_usd_per_million": ("output_mtok",),
@@ -24,14 +26,14 @@ _PRICES = {
 }
 
 
-def listed_prices(name: str, api: str, base_url: str | None = None) -> Json | None:
+def listed_prices(name: str, api: str | None = None, base_url: str | None = None) -> Json | None:
     """The keys of a `Model` that genai-prices can fill in for today, or None if it does not list the model.
 
     With a `base_url` they are that server's prices, so a local model has none.
     """
     import genai_prices  # It reads only the data that it was installed with.
 
-    seller: Any = {"provider_api_url": base_url} if base_url else {"provider_id": _VENDORS[api]}
+    seller: Any = {"provider_api_url": base_url} if base_url else {"provider_id": _VENDORS.get(api or "")}
     try:
         listed = genai_prices.calc_price(genai_prices.Usage(), name.removeprefix("models/"), **seller)
     except LookupError:
@@ -41,7 +43,7 @@ def listed_prices(name: str, api: str, base_url: str | None = None) -> Json | No
         found = (getattr(listed.model_price, source, None) for source in sources)
         if (rate := next((rate for rate in found if rate is not None), None)) is not None:
             rates[key] = rate
-    if not {"input_usd_per_million", "output_usd_per_million"} <= rates.keys():
+    if not rates.keys() >= _MAIN:
         return None
     starts = sorted({tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())})
     return {
@@ -58,15 +60,37 @@ def listed_model(name: str, api: str, base_url: str | None = None) -> Model | No
 
 
 def check_prices(model: Model) -> None:
-    """A dearer model at another's prices would pass the dollar cap unnoticed."""
-    if model.name == DEFAULT_MODEL:
+    """A model at another's prices would be costed wrongly, and could pass the dollar cap unnoticed."""
+    own = listed_prices(model.name, model.api, model.base_url) or listed_prices(model.name)
+    if not (other := _priced_like(model, own or {})):
         return
-    listed = listed_model(model.name, model.api, model.base_url)
-    if model.prices == (1, 5) and listed and listed.prices != (1, 5):
-        raise InputError(
-            f"The plan gives {model.name} the prices of Haiku, so costs and the cap would be wrong. "
-            "Set its input_usd_per_million and output_usd_per_million."
-        )
+    if own:
+        advice = f"Check what genai-prices lists for it, and put that in the plan:{_as_toml(own)}"
+    else:
+        advice = "Set its input_usd_per_million and output_usd_per_million, which are 0 for a local model."
+    if model.prices_of:
+        advice += "\nThen remove any line `prices_of`, and the prices that are left over."
+    raise InputError(
+        f"The plan gives {model.name} the prices of {other}, so costs and the cap would be wrong. {advice}"
+    )
+
+
+def _priced_like(model: Model, own: Json) -> str | None:
+    """The other model whose prices this one was left with, if any."""
+    stated = model.model_dump(mode="json", exclude_none=True)
+    if model.prices_of == model.name:
+        return None
+    if model.prices_of:
+        theirs = listed_prices(model.prices_of) or {}
+        same = {key for key, value in theirs.items() if value and stated.get(key) == value}
+        left_over = {key for key in same if own.get(key) != theirs[key]}
+        # One of the two main prices can be the same by chance.
+        if left_over - _MAIN or (left_over and same >= _MAIN):
+            return model.prices_of
+    # The first release wrote Haiku's prices into every plan, without saying whose they were.
+    is_listed_otherwise = own and any(own[key] != stated[key] for key in _MAIN)
+    is_other_claude = not own and model.name.startswith("claude-") and "haiku" not in model.name
+    return DEFAULT_MODEL if model.prices == (1, 5) and (is_listed_otherwise or is_other_claude) else None
 
 
 def warnings_about(model: Model) -> Iterator[str]:
@@ -93,3 +117,12 @@ def _rates_above(rates: Json, tokens: int) -> dict[str, float]:
         )
 
     return {key: rate_of(rate) for key, rate in rates.items()}
+
+
+def _as_toml(prices: Json) -> str:
+    def written(value: Any) -> str:
+        return re.sub(r'"(\w+)":', r"\1 =", json.dumps(value))
+
+    return "".join(
+        f"\n  {key} = {written(value)}" for key, value in prices.items() if value not in (None, [])
+    )
