@@ -138,7 +138,9 @@ def build_call(
         streams = model.max_tokens > STREAMED_ABOVE if model.stream is None else model.stream
         try:
             messages = [_current(message) for message in messages_of(given["prompt"])]
-            ask = Ask(messages, given["system"], fit and fit.json, tools_of(tools or ()), streams)
+            if not given["system"] and messages[0].get("role") == "system":
+                given["system"] = messages.pop(0)["content"]
+            ask = Ask(messages, given["system"] or None, fit and fit.json, tools_of(tools or ()), streams)
             request = _as_json(with_extra(wire.request(model, ask), model))
         except (KeyError, TypeError, AttributeError) as error:
             lack = f"it lacks {error}" if isinstance(error, KeyError) else error

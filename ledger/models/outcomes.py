@@ -1,6 +1,7 @@
 """The outcome of an attempt at a model call: how a reply is told apart, counted and priced."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -90,7 +91,7 @@ def read_outcome(
         reading["reasoning_tokens"] = answer.usage.reasoning
     if status is None:
         return "model.failed", {**reading, "error": "no reply", "transient": True}
-    problem = wire.problem(status, body)
+    problem = wire.problem(status, _plain_text(fields) if body is None else body)
     if problem.filtered:
         return "model.blocked", {**reading, "cause": "content_filter"}
     if status == 200 and answer.stop_reason in (("refusal",) if wire.plain else BLOCKS):
@@ -142,6 +143,12 @@ def is_pinned_model(pinned: str, answered: str) -> bool:
     if ("/" in wanted) != ("/" in found):  # A gateway may add or drop the vendor, and a server the folder.
         wanted, found = wanted.rpartition("/")[2], found.rpartition("/")[2]
     return re.fullmatch(rf"{re.escape(wanted)}(?:{_DATE})?", found) is not None
+
+
+def _plain_text(fields: Mapping[str, Any]) -> str | None:
+    """A body that is neither JSON nor a web page, in which a gateway may give its reason."""
+    text = b64decode(fields.get("response_base64") or "").decode(errors="replace").strip()
+    return None if text.startswith("<") else text
 
 
 def _plain_name(name: str) -> str:

@@ -30,7 +30,7 @@ def overlay(old: Json, new: Json) -> None:
 def _events(stream: bytes) -> Iterator[Json]:
     """The data of each server-sent event. As for any client, one that no blank line follows never came."""
     *whole, rest = re.sub(rb"\r\n?", b"\n", stream).split(b"\n\n")
-    if rest.strip() and not whole:
+    if (rest.strip() and not whole) or stream.lstrip().startswith((b"{", b"[", b"<")):
         raise ValueError("no event")
     for event in whole:
         data = b"\n".join(line[5:] for line in event.split(b"\n") if line.startswith(b"data:"))

@@ -150,7 +150,7 @@ def test_an_edited_message_is_sent_as_edited(api):
         ("anthropic", 5, "A prompt is text"),
         ("anthropic", [{"role": "user", "content": "a"}, "b"], "In a list of messages"),
         ("gemini", [{"role": "user", "content": [{"text": "a"}]}], "lacks 'type'"),
-        ("gemini", [{"role": "system", "content": "a"}], "Use `system=`"),
+        ("gemini", [{"role": "developer", "content": "a"}], "Use `system=`"),
         ("gemini", [ToolCall("add", {}, "t1").result(3)], "must follow the message"),
         ("openai-chat", [document("https://example.org/a.pdf")], "no document by URL"),
     ],
@@ -158,6 +158,13 @@ def test_an_edited_message_is_sent_as_edited(api):
 def test_a_prompt_that_cannot_be_sent_is_refused(api, prompt, says):
     with pytest.raises(InputError, match=says):
         call(api, prompt)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_first_message_may_be_the_system_prompt_and_an_empty_one_is_not_sent(api):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
+    assert call(api, messages).intent == call(api, system="Be brief.").intent
+    assert call(api, system="").intent == call(api).intent
 
 
 def test_an_image_is_read_from_a_file(tmp_path):

@@ -85,6 +85,10 @@ def test_a_filter_is_recognised_however_it_is_wrapped(api, status, error):
     assert (event.type, event.data["cause"]) == ("model.blocked", "content_filter")
 
 
+def test_a_gateway_may_give_the_filters_message_as_plain_text():
+    assert outcome(call("anthropic"), f"upstream: {FILTER}".encode(), 400).type == "model.blocked"
+
+
 @every_api
 def test_a_reply_that_speaks_of_the_filter_is_no_block(api):
     assert outcome(call(api), body(api, "stop", FILTER)).type == "model.responded"
