@@ -96,7 +96,12 @@ class Plan(Section):
 
     def called_models(self) -> tuple[Model, ...]:
         """Every model that the study may call: each `Model` in the plan, also in a list or table."""
-        return tuple(_models_in(self))
+        return tuple(model for _, model in _models_in(self))
+
+    def is_operational(self, key: str) -> bool:
+        """Whether an amendment may change the value under this dotted key."""
+        of_models = (prefix + name for prefix, model in _models_in(self) for name in model.operational)
+        return any(key == each or key.startswith(f"{each}.") for each in (*self.operational, *of_models))
 
     def item_tables(self) -> dict[str, Items]:
         """The fields that name a table of items."""
@@ -114,14 +119,15 @@ class Plan(Section):
         """Raise `InputError` if a run cannot start on this plan."""
 
 
-def _models_in(value: Any) -> Iterator[Model]:
+def _models_in(value: Any, prefix: str = "") -> Iterator[tuple[str, Model]]:
+    """Each model, with what its dotted keys begin with."""
     if isinstance(value, Model):
-        yield value
+        yield prefix, value
     elif isinstance(value, BaseModel | dict):
-        yield from _models_in(list(dict(cast("Any", value)).values()))
+        for name, item in dict(cast("Any", value)).items():
+            yield from _models_in(item, f"{prefix}{name}.")
     elif isinstance(value, list | tuple):
-        for item in cast("Sequence[Any]", value):
-            yield from _models_in(item)
+        yield from _models_in(dict(enumerate(cast("Sequence[Any]", value))), prefix)
 
 
 Source = Literal["run", "import"]

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ...ledger.log.format import Event
 from ...ledger.models.outcomes import is_pinned_model
-from ...ledger.runner.registration import has_size, is_operational
+from ...ledger.runner.registration import has_size
 from ...ledger.steps.differences import differences
 from ...ledger.steps.history import FAMILIES, MATERIALS, History, is_about_the_run
 from ...ledger.steps.state import IMPORTED, amended
@@ -199,7 +199,7 @@ class Conduct:
         elif old.keys() != new.keys():
             return self._break("amendment", event, "An amendment adds a key to the plan.")
         for change in differences(old, new):
-            if self.study and not is_operational(self.study.plan, change.key):
+            if self.study and not plans[0].is_operational(change.key):
                 return self._break(
                     "amendment", event, f"An amendment changes {change.key}, which may never change."
                 )

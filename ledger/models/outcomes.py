@@ -11,19 +11,17 @@ import orjson
 from ..log.format import MAX_EVENT_BYTES
 from .conversation import text_of
 from .failures import error_in
-from .formats import WireFormat, wire_format
+from .formats import WireFormat
 from .formats.streams import assemble
 from .formats.wire import BLOCKS, COMPLETE, Answer
 from .loose import as_object, count, label
 from .prices import BATCH_SHARE
-from .prices import dollars as dollars
 from .received import LONG_KEY, Received, Silence, as_text, body_of, outcome_fields, without_keys
 
 if TYPE_CHECKING:
     from ...schemas.models import Model
     from .reply_schema import ReplySchema
 
-_FIRST = wire_format("anthropic", 1)
 _ROOM_FOR_TEXT = MAX_EVENT_BYTES // 8
 """What is left of an event beside the longest body."""
 _DATE = r"[-@](?:\d{8}|\d{4}-\d\d-\d\d|\d{4}|\d{3})"
@@ -33,8 +31,8 @@ def model_requested(
     request: dict[str, Any],
     api_version: str | None,
     price: "Model | None",
-    wire: WireFormat = _FIRST,
-    name: str | None = None,
+    wire: WireFormat,
+    name: str | None,
 ) -> dict[str, Any]:
     """The data of `model.requested`, less the attempt's number. `name` is the model that is asked."""
     asked = {} if wire.plain else {"api": wire.name, "model": name}
@@ -46,8 +44,8 @@ def model_outcome(
     result: Received | Silence,
     latency_ms: float,
     price: "Model | None",
-    keys: Iterable[str] = (),
-    wire: WireFormat = _FIRST,
+    keys: Iterable[str],
+    wire: WireFormat,
     schema: "ReplySchema | None" = None,
     batch: bool = False,
 ) -> tuple[str, dict[str, Any]]:
@@ -67,7 +65,7 @@ def model_outcome(
 def read_outcome(
     fields: Mapping[str, Any],
     price: "Model | None",
-    wire: WireFormat = _FIRST,
+    wire: WireFormat,
     schema: "ReplySchema | None" = None,
 ) -> tuple[str, dict[str, Any]]:
     """All that follows from a logged status and body. The audit derives it again."""
@@ -131,10 +129,6 @@ def value_in(answer: Answer, schema: "ReplySchema | None") -> tuple[bool | None,
     if schema is None or answer.stop_reason == "tool_use":
         return None, None
     return (False, None) if is_truncated(answer) else schema.read(text_in(answer))
-
-
-def reply_text(outcome: Mapping[str, Any], wire: WireFormat = _FIRST) -> str:
-    return text_in(wire.read(as_object(body_of(outcome))))
 
 
 def is_pinned_model(pinned: str, answered: str) -> bool:

@@ -3,7 +3,7 @@
 import math
 
 from ...schemas.plan import Plan
-from ..models.outcomes import dollars
+from ..models.prices import dollars
 from ..steps.state import State
 
 

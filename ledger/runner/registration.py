@@ -29,10 +29,6 @@ Entry = tuple[str, dict[str, Any], str | None]
 DERIVE = "To change them on the record, and keep what was paid for: run NEW --from THIS --reason TEXT."
 
 
-def is_operational(plan: type[Plan], key: str) -> bool:
-    return any(key == allowed or key.startswith(f"{allowed}.") for allowed in plan.operational)
-
-
 def has_size(plan: Plan, planned: dict[str, Any]) -> bool:
     size = plan.size()
     return (size.unit, size.units, size.calls) == (planned["unit"], planned["units"], planned["calls"])
@@ -115,7 +111,7 @@ def operational_changes(setup: Setup, state: State) -> list[Difference]:
         for change in differences(registered, plan_values(setup.plan))
         if not (change.key == f"{BATTERY}.sha256" and change.old is None)  # The registration was cut short.
     ]
-    if fixed := [change for change in changed if not is_operational(setup.study.plan, change.key)]:
+    if fixed := [change for change in changed if not setup.plan.is_operational(change.key)]:
         raise InputError(f"{listing(fixed)}\nDesign and analysis values never change in a ledger. {DERIVE}")
     if not has_size(setup.plan, (state.registration or {})["planned"]):
         raise InputError(f"The study's size() differs from the registered one, which never changes. {DERIVE}")
@@ -154,7 +150,7 @@ def register_import(ledger: Ledger, plan_path: Path) -> Plan:
         raise InputError(f"{ledger.path} holds another study. Import into a new ledger.")
     else:
         changed = differences(plan_values(stored_plan(study.plan, state.plan)), plan_values(plan))
-        if fixed := [change for change in changed if not is_operational(study.plan, change.key)]:
+        if fixed := [change for change in changed if not plan.is_operational(change.key)]:
             raise InputError(f"{listing(fixed)}\nUse the registered plan, or import into a new ledger.")
     return plan
 

@@ -2,16 +2,19 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
+from ...cli.model_option import model_option
 from ...cli.options import FILE, ledger_argument
 from ...cli.terminal import notice, show
 
 
 @click.command("peer-review")
 @click.argument("plan", type=FILE)
-def peer_review(plan: Path) -> None:
+@model_option
+def peer_review(plan: Path, model: dict[str, Any]) -> None:
     """Write the peer-review study's plan, with the registered values.
 
     \b
@@ -20,7 +23,7 @@ def peer_review(plan: Path) -> None:
     """
     from .plan import init_peer_review
 
-    init_peer_review(plan)
+    init_peer_review(plan, model)
     show(f"Wrote {plan}.")
     notice(f"Try it at no cost: studyledger run trial.jsonl --plan {shlex.quote(str(plan))} --sandbox")
 

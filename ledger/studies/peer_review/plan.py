@@ -1,6 +1,8 @@
 """Writing the peer-review study's plan file."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ....schemas.peer_review.plan import PeerReviewPlan
 from ...log.reader import StrPath
@@ -12,6 +14,6 @@ Before a real run, fill in own_agents, reciprocal_authors and the rubric, and ad
 service. Once the plan is registered, only operational values can change."""
 
 
-def init_peer_review(path: StrPath) -> None:
+def init_peer_review(path: StrPath, model: Mapping[str, Any] | None = None) -> None:
     """Write a commented plan. An existing file is never overwritten."""
-    write_plan(Path(path), PeerReviewPlan(), _HEADING)
+    write_plan(Path(path), PeerReviewPlan.model_validate({"model": model or {}}), _HEADING)

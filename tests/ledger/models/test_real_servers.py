@@ -38,9 +38,9 @@ class Ratings(Plan):
 async def protocol(run, plan):
     async def trial(name):
         turns = [{"role": "user", "content": "Rate pizza from 1 to 7, as JSON."}]
-        rating = await run.ask("rate", turns, model=plan.models[name], schema=Rating)
+        rating = await run.ask(f"rate/{name}", turns, model=plan.models[name], schema=Rating)
         turns += [rating.message, {"role": "user", "content": "Now tell a long story about it."}]
-        story = await run.ask("tell", turns, model=plan.models[name])
+        story = await run.ask(f"tell/{name}", turns, model=plan.models[name])
         return {
             "score": rating.value and rating.value.score,
             "logprobs": [token.logprob for token in rating.logprobs or ()],
