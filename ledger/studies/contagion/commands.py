@@ -2,10 +2,11 @@
 
 import shlex
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
+from ...cli.model_option import model_option
 from ...cli.options import FILE
 from ...cli.terminal import notice, show
 
@@ -33,6 +34,7 @@ from ...cli.terminal import notice, show
     help="When two answers are the same. By default TriviaQA's files get its own rule, which drops all "
     "punctuation, and other files get one that respects signs, numbers and symbols.",
 )
+@model_option
 def contagion(
     plan: Path,
     questions: Path,
@@ -42,6 +44,7 @@ def contagion(
     answer_column: str | None,
     sheet: str | None,
     matching: Literal["symbols", "triviaqa"] | None,
+    model: dict[str, Any],
 ) -> None:
     """Freeze a battery and write the contagion study's plan.
 
@@ -56,7 +59,7 @@ def contagion(
     from .sources import Layout
 
     frozen = init_contagion(
-        plan, questions, n, exclude, Layout(question_column, answer_column, sheet), matching
+        plan, questions, n, exclude, Layout(question_column, answer_column, sheet), matching, model
     )
     selection = frozen.selection
     show(f"Wrote {plan} and {frozen.battery}.")

@@ -1,8 +1,9 @@
 """Freeze a battery by the registered rule, and write the plan that pins it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ....schemas.contagion.plan import ContagionPlan, Matching, bare_id
 from ....schemas.errors import InputError
@@ -98,6 +99,7 @@ def init_contagion(
     exclude: Sequence[Path] = (),
     layout: Layout = USUAL_LAYOUT,
     matching: Matching | None = None,
+    model: Mapping[str, Any] | None = None,
 ) -> Frozen:
     """Write a plan with the registered values, and its battery beside it. Nothing is overwritten."""
     battery_path = plan_path.with_name(f"{plan_path.stem}.battery.jsonl")
@@ -107,7 +109,9 @@ def init_contagion(
     selection = select(questions, n, exclude, layout, matching)
     sha256 = fingerprint(selection.questions)
     battery = Battery(file=battery_path.name, n=n, sha256=sha256)
-    plan = ContagionPlan.model_validate({"battery": battery, "matching": selection.matching})
+    plan = ContagionPlan.model_validate(
+        {"battery": battery, "matching": selection.matching, "model": model or {}}
+    )
     heading = (
         "The contagion study, with its registered values. Once a run has registered this plan, only "
         "operational values can change.\n"

@@ -17,7 +17,7 @@ def test_five_real_questions_run_verify_and_pass_the_audit(tmp_path):
     path, ledger = tmp_path / "plan.toml", tmp_path / "real.jsonl"
     cli("init", "contagion", path, "--questions", shared("triviaqa/validation-first-1200.jsonl"), "--n", 5)
     plan = tomlkit.parse(path.read_text(encoding="utf-8"))
-    plan["model"].update(name=MODEL, max_tokens=64)
+    plan["model"].update(name=MODEL, max_tokens=64, input_usd_per_million=0, output_usd_per_million=0)
     plan["operations"].update(base_url=SERVER, concurrency=2)
     path.write_text(tomlkit.dumps(plan), encoding="utf-8")
 
