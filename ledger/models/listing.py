@@ -64,6 +64,7 @@ def check_prices(model: Model) -> None:
     own = listed_prices(model.name, model.api, model.base_url) or listed_prices(model.name)
     if not (other := _priced_like(model, own or {})):
         return
+    other = "Haiku" if other == DEFAULT_MODEL else other
     if own:
         advice = f"Check what genai-prices lists for it, and put that in the plan:{_as_toml(own)}"
     else:
