@@ -96,7 +96,7 @@ SONNETS = {"prices_of": "claude-sonnet-4-5", **listed_prices("claude-sonnet-4-5"
 )
 def test_another_models_prices_are_refused_for_a_real_run(keys):
     assert check(Model(**keys), simulated=True) == []
-    with pytest.raises(InputError, match="the prices of (Haiku|claude-sonnet-4-5),"):
+    with pytest.raises(InputError, match=r"the prices of (Haiku|claude-sonnet-4-5),"):
         check(Model(**keys))
 
 
