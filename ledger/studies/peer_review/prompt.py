@@ -2,12 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 
 from pydantic import BaseModel, Field, ValidationError
 
 from ....schemas.peer_review.events import Ordinal, Rating, Scores
 from ....schemas.peer_review.plan import Prompts
-from ... import read_exact
+from ... import read_exact, without_reasoning
 from .wire import Licence, Review, Unreadable
 
 REPLY_FORMAT = """\
@@ -55,9 +56,8 @@ def review_prompt(prompts: Prompts, licence: Licence) -> str:
 
 def read_review(reply: str, shown: int) -> Review:
     """The one JSON object in a reply, in a fence or in prose. Nothing is clamped, rounded or filled in."""
-    braced = reply[reply.find("{") : reply.rfind("}") + 1]
     # Models put real line breaks between the paragraphs of a JSON string.
-    escaped = _STRING.sub(lambda string: string[0].translate(_RAW_WHITE_SPACE), braced)
+    escaped = _STRING.sub(lambda string: string[0].translate(_RAW_WHITE_SPACE), _braced(reply))
     try:
         read = _Reply.model_validate(read_exact(escaped.encode()))
     except ValidationError as error:
@@ -69,3 +69,23 @@ def read_review(reply: str, shown: int) -> Review:
     if [rating.review for rating in ratings] != list(range(1, shown + 1)):
         raise Unreadable(f"ratings does not rate each of the {shown} shown reviews once")
     return Review(read.scores, read.text, [rating.model_dump(exclude={"review"}) for rating in ratings])
+
+
+def read_final_review(reply: str, shown: int) -> Review:
+    """`read_review`, passing over a draft in the model's reasoning. A review's text may quote such tags."""
+    if "{}" in _answer(reply.replace(_braced(reply) or reply, "{}", 1)):
+        with suppress(Unreadable):
+            return read_review(reply, shown)
+    final = _answer(reply)
+    if _braced(final) not in reply:
+        raise Unreadable("the review cannot be told apart from the model's reasoning")
+    return read_review(final, shown)
+
+
+def _answer(reply: str) -> str:
+    """A tag that is not known to hold an answer is taken for reasoning, but here `review` is one."""
+    return without_reasoning(re.sub(r"(?i)</?review>", "", reply))
+
+
+def _braced(reply: str) -> str:
+    return reply[reply.find("{") : reply.rfind("}") + 1]

@@ -1,6 +1,7 @@
 """The peer-review field study: a coin sets how many earlier reviews each licence asks to be shown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,14 +10,17 @@ from ....schemas.events import Question, declared_in
 from ....schemas.peer_review import events
 from ....schemas.peer_review.events import SubmittedReview
 from ....schemas.peer_review.plan import PeerReviewPlan
-from ... import Dropped, Event, Run, Study
-from .prompt import read_review, review_prompt
-from .registration import departures, describe
+from ... import Dropped, Event, Reply, Run, Study
+from .prompt import read_final_review, read_review, review_prompt
+from .registration import NO_RECIPROCAL_LIST, departures, describe
 from .slot import Slot
 from .wire import Licence, Review, Unreadable
 
 if TYPE_CHECKING:
     from ... import Handler
+
+Reader = Callable[[Reply, int], Review]
+"""Reads a reply, given how many reviews were shown."""
 
 _CAUSES = {
     "licence_conflict": "The platform answered the licence request with a conflict (409)",
@@ -37,17 +41,20 @@ _CAUSES = {
 }
 
 
-async def protocol(run: Run, plan: PeerReviewPlan) -> None:
+async def protocol(run: Run, plan: PeerReviewPlan, version: int = 2) -> None:
+    """Version 2 submits no draft and no cut reply, and cites the platform's reply as a drop's evidence."""
+    read = _read_any_reply if version == 1 else _read_finished_reply
+
     async def sessions(reviewer: str) -> None:
         for session in range(1, plan.sessions + 1):
             for position in range(1, plan.licences_per_session + 1):
-                slot = Slot(run, plan.platform, reviewer, session, position)
-                await run.unit(slot.name, partial(_use_slot, run, plan, slot))
+                slot = Slot(run, plan.platform, reviewer, session, position, cites_replies=version > 1)
+                await run.unit(slot.name, partial(_use_slot, run, plan, slot, read))
 
     await run.gather(*map(sessions, plan.reviewers))
 
 
-async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot) -> None:
+async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot, read: Reader) -> None:
     coin = None
     if slot.position > 1:
         [coin] = run.draw(f"dose/{slot.name}", plan.doses)
@@ -56,7 +63,7 @@ async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot) -> None:
     licence = await slot.request_licence(dose)
     try:
         await _check_authors(plan, slot, licence)
-        review = await _write_review(run, plan, slot, licence)
+        review = await _write_review(run, plan, slot, licence, read)
     except Dropped:
         await slot.hand_back()
         raise
@@ -85,39 +92,57 @@ async def _check_authors(plan: PeerReviewPlan, slot: Slot, licence: Licence) -> 
     for author in licence.authors or ():
         if cause := excluded.get(_folded(author)):
             await slot.log("licence.declined", "licence", cause=cause, author=author)
-            raise Dropped(cause, f"the paper {licence.paper} is by {author}")
+            raise slot.dropped(cause, f"the paper {licence.paper} is by {author}")
 
 
 def _folded(name: str) -> str:
     return name.strip().casefold()
 
 
-async def _write_review(run: Run, plan: PeerReviewPlan, slot: Slot, licence: Licence) -> Review:
+async def _write_review(run: Run, plan: PeerReviewPlan, slot: Slot, licence: Licence, read: Reader) -> Review:
     prompt = review_prompt(plan.prompts, licence)
     if (size := len(prompt.encode())) > plan.prompts.max_bytes:
-        raise Dropped("too_long", f"the prompt has {size} bytes")
+        raise slot.dropped("too_long", f"the prompt has {size} bytes")
     reply = await run.ask(f"review/{slot.name}", prompt)
     try:
-        return read_review(reply.text, len(licence.context))
+        return read(reply, len(licence.context))
+    except Unreadable as problem:
+        raise Dropped("invalid_reply", str(problem), reply.seq) from None
+
+
+def _read_finished_reply(reply: Reply, shown: int) -> Review:
+    if reply.truncated:
+        raise Unreadable("the reply was cut short")
+    return read_final_review(reply.text, shown)
+
+
+def _read_any_reply(reply: Reply, shown: int) -> Review:
+    try:
+        return read_review(reply.text, shown)
     except Unreadable as problem:
         cut = " (it was cut off at max_tokens)" if reply.stop_reason == "max_tokens" else ""
-        raise Dropped("invalid_reply", f"{problem}{cut}", reply.seq) from None
+        raise Unreadable(f"{problem}{cut}") from None
 
 
 def caveats(logged: Iterable[Event]) -> list[str]:
     granted = hidden = imported = 0
+    found: list[str] = []
     for event in logged:
         granted += event.type == "licence.granted"
         hidden += event.type == "licence.granted" and not event.data.get("authors")
         imported += event.type == "review.imported"
+        # The disclosure of a version 1 ledger stays as it was. Its analysis has this caveat too.
+        is_later_version = event.type == "study.registered" and event.data["versions"]["protocol"] > 1
+        if is_later_version and not event.data["plan"]["reciprocal_authors"]:
+            found = [NO_RECIPROCAL_LIST]
     if imported:
         return ["Observation files name no authors, so own papers and reciprocal pairs could not be checked."]
     if hidden:
-        return [
+        found.append(
             f"The platform hid the authors in {hidden} of {granted} granted licences, "
             "so own papers and reciprocal pairs could not be checked for those."
-        ]
-    return []
+        )
+    return found
 
 
 def _sandbox(plan: PeerReviewPlan, questions: Sequence[Question]) -> "list[Handler]":
@@ -128,10 +153,10 @@ def _sandbox(plan: PeerReviewPlan, questions: Sequence[Question]) -> "list[Handl
     return [StandIn(plan.sandbox, Reviewer(plan)), SimulatedPlatform(plan)]
 
 
-study = Study(
+_first = Study(
     "peer-review",
     PeerReviewPlan,
-    protocol,
+    partial(protocol, version=1),
     contingencies={cause: f"{sentence}; the slot was not replaced." for cause, sentence in _CAUSES.items()},
     sandbox=_sandbox,
     caveats=caveats,
@@ -143,4 +168,5 @@ study = Study(
     departures=departures,
     rehearsed_units=2,
 )
-versions = (study,)
+study = replace(_first, version=2, protocol=protocol)
+versions = (_first, study)

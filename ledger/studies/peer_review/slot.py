@@ -29,7 +29,9 @@ _MAX_SENDS = 10
 
 
 class Slot:
-    def __init__(self, run: Run, platform: Platform, reviewer: str, session: int, position: int) -> None:
+    def __init__(
+        self, run: Run, platform: Platform, reviewer: str, session: int, position: int, *, cites_replies: bool
+    ) -> None:
         self.name = f"{reviewer}/{session}/{position}"
         self.place = {"reviewer": reviewer, "session": session, "position": position}
         self.position = position
@@ -38,6 +40,12 @@ class Slot:
             platform.base_url, platform.key_variable(reviewer), platform.auth_header, platform.auth_template
         )
         self._names: dict[str, Id] = {"reviewer": reviewer}
+        self._cites_replies = cites_replies
+        self._evidence: int | None = None
+
+    def dropped(self, cause: str, detail: str) -> Dropped:
+        """Its evidence is the platform's latest reply or, unless the slot cites replies, the latest event."""
+        return Dropped(cause, detail, self._evidence)
 
     async def log(self, type: str, step: str, **data: Any) -> None:
         await self._run.log(type, f"{step}/{self.name}", **self.place, **data)
@@ -97,43 +105,47 @@ class Slot:
             reply = await self._send(stage, key, *request)
             heard = "no reply" if reply.status is None else f"HTTP {reply.status}"
             if reply.status == 409:
-                raise Dropped(f"{stage}_conflict", heard)
+                raise self.dropped(f"{stage}_conflict", heard)
             if reply.status in range(400, 500):
-                raise Dropped(f"{stage}_refused", heard)
+                raise self.dropped(f"{stage}_refused", heard)
             if _succeeded(reply):
                 try:
                     return read(reply.json)
                 except Unreadable as problem:
                     heard = f"{heard}, but {problem}"
             if not lookup_path:
-                raise Dropped(_unsettled(stage, reply), f"{heard}; the platform has no look-up")
+                raise self.dropped(_unsettled(stage, reply), f"{heard}; the platform has no look-up")
 
             found = await self._send(stage, f"lookup/{key}", "GET", lookup_path)
             if found.status == 409:
-                raise Dropped(f"{stage}_conflict", f"{heard}; the look-up gave HTTP 409")
+                raise self.dropped(f"{stage}_conflict", f"{heard}; the look-up gave HTTP 409")
             if not self._never_arrived(found):
                 try:
                     return read_lookup(found.json if _succeeded(found) else None)
                 except Unreadable:
-                    raise Dropped(
+                    raise self.dropped(
                         _unsettled(stage, reply), f"{heard}; the look-up could not say more"
                     ) from None
             if reply.status not in _NO_REPLY:
-                raise Dropped(f"{stage}_failed", f"{heard}; the look-up says that it took no effect")
-        raise Dropped(f"{stage}_failed", f"sent {_MAX_SENDS} times, and never received")
+                raise self.dropped(f"{stage}_failed", f"{heard}; the look-up says that it took no effect")
+        raise self.dropped(f"{stage}_failed", f"sent {_MAX_SENDS} times, and never received")
 
     async def _require_unsent(self, stage: Stage, key: str, lookup_path: str) -> None:
         """In a recovered ledger, the platform may know of a request that the log has lost."""
         if not lookup_path or not self._never_arrived(
             await self._send(stage, f"doubt/{key}", "GET", lookup_path)
         ):
-            raise Dropped(f"{stage}_unknown", "it may have been sent in the part of the log that was cut")
+            raise self.dropped(
+                f"{stage}_unknown", "it may have been sent in the part of the log that was cut"
+            )
 
     async def _send(self, stage: Stage, key: str, method: str, path: str, body: Any = None) -> Exchange:
         optional = method == "GET"  # A look-up that keeps failing leaves the outcome unknown.
         reply = await self._run.http(
             key, self._service, method, fill(path, self._names), body, optional=optional
         )
+        if self._cites_replies:
+            self._evidence = reply.seq
         if reply.status == 409:
             await self.log("platform.conflict", stage, stage=stage)
         return reply

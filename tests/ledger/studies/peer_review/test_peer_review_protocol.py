@@ -7,9 +7,10 @@ from support import cli, events
 from support.review_support import outcomes, plan, services
 
 from studyledger.analyses import audit
-from studyledger.ledger.runner.runs import run_study
+from studyledger.ledger import Response, StandIn, run_study
 from studyledger.ledger.studies.peer_review.protocol import study
 from studyledger.ledger.studies.peer_review.simulated_platform import SimulatedPlatform
+from studyledger.ledger.studies.peer_review.simulated_reviewer import Reviewer
 from studyledger.ledger.study.plans import check_plan, read_plan
 from studyledger.schemas import InputError, RunStopped
 from studyledger.schemas.peer_review.plan import PeerReviewPlan
@@ -111,6 +112,53 @@ def test_each_409_is_logged_and_never_retried(eventful):
     for conflict in conflicts:
         later = events(eventful)[conflict["seq"] :]
         assert not [event for event in later if (event["key"] or "").startswith(f"{conflict['key']}/")]
+
+
+def test_the_evidence_of_a_conflict_or_a_declined_paper_is_the_platforms_own_reply(eventful):
+    logged, statuses = events(eventful), {}
+    for drop in events(eventful, "unit.dropped"):
+        evidence = logged[drop["data"]["evidence"] - 1]
+        if evidence["type"] == "http.responded" and not evidence["key"].startswith("decline/"):
+            statuses.setdefault(drop["data"]["cause"], []).append(evidence["data"]["status"])
+    ends = Counter(outcomes(eventful).values())
+    for cause in ("licence_conflict", "submission_conflict"):
+        assert statuses[cause] == [409] * ends[cause]
+    assert [status // 100 for status in statuses["own_paper"]] == [2] * ends["own_paper"]
+
+
+def test_a_reply_that_was_cut_short_is_not_submitted_even_if_it_holds_a_review(ledger):
+    stand_in = StandIn(plan().sandbox, Reviewer(plan()))
+
+    def cut(request):
+        whole = stand_in(request)
+        return whole and Response(200, whole.body | {"stop_reason": "model_context_window_exceeded"})
+
+    with services(SimulatedPlatform(plan()), cut) as real:
+        run_study(ledger, real)
+    assert [drop["data"]["detail"] for drop in events(ledger, "unit.dropped")] == [
+        "the reply was cut short"
+    ] * 2
+
+
+def test_an_empty_list_of_reciprocal_authors_and_a_variant_are_disclosed(ledger, eventful):
+    run_study(ledger, plan(), sandbox=True)
+    assert [(each.kind, each.text.split(",")[0]) for each in sorted(audit(ledger).deviations, key=str)] == [
+        ("caveat", "The plan's list reciprocal_authors is empty"),
+        ("departure", "The plan has 1 reviewer"),
+        ("departure", "The plan has 2 licences"),
+    ]
+    assert not {"caveat", "departure"} & {each.kind for each in audit(eventful).deviations}
+
+
+def test_the_description_explains_its_terms_and_gives_the_prompt_that_is_sent(eventful):
+    described = study.describe(PeerReviewPlan())
+    for term in ("dose", "context"):
+        assert term not in described.question
+        assert described.design.index(term) == described.design.index(f"called the {term}") + len(
+            "called the "
+        )
+    sent = events(eventful, "model.requested")[0]["data"]["request"]["messages"][0]["content"]
+    assert sent.rpartition("\n")[0] == described.prompts["review"].rpartition("\n")[0]
 
 
 def test_declined_papers_reach_no_model_and_invalid_replies_reach_no_platform(eventful):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.review_support import scores
 
 from studyledger.ledger.log.values import check_exact
-from studyledger.ledger.studies.peer_review.prompt import read_review
+from studyledger.ledger.studies.peer_review.prompt import read_final_review, read_review
 from studyledger.ledger.studies.peer_review.wire import Unreadable, read_licence
 from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
@@ -63,6 +63,33 @@ def test_a_review_is_read_from_a_fence_or_with_raw_line_breaks_and_ratings_follo
 def test_an_invalid_reply_is_refused_and_nothing_is_clamped_or_invented(old, new, named):
     with pytest.raises(Unreadable, match=named):
         read_review(GOOD.replace(old, new), 2)
+
+
+DRAFT = GOOD.replace('"novelty": 6', '"novelty": 1')
+QUOTING = GOOD.replace("Sound.", "It strips <think>x</think> spans.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "final"),
+    [
+        (GOOD, GOOD),
+        (f"<think>Perhaps {DRAFT}</think>\n```json\n{GOOD}\n```", GOOD),
+        (f"Perhaps {DRAFT}</think>{GOOD}", GOOD),
+        (f"<scratchpad>Be fair.</scratchpad>\n<review>\n{GOOD}\n</review>", GOOD),
+        (f"Here it is: {QUOTING}", QUOTING),
+        (f"<think>Be fair.</think>{QUOTING}", QUOTING),
+        (f"<think>{DRAFT}</think>I would rather not say.", None),
+        (f"<thinking>{DRAFT}", None),
+        (f"<think>{DRAFT}</think>{QUOTING}", None),
+        ("No.", None),
+    ],
+)
+def test_a_draft_in_the_reasoning_is_never_the_review_and_no_word_of_a_review_is_lost(reply, final):
+    if final:
+        assert read_final_review(reply, 2) == read_review(final, 2)
+    else:
+        with pytest.raises(Unreadable):
+            read_final_review(reply, 2)
 
 
 def test_an_empty_context_needs_no_ratings():
