@@ -17,7 +17,10 @@ from ...schemas.peer_review.events import Observation
 from ..engine import replay
 from ..formats import as_csv
 
-_REVIEWS = """SELECT seq, data, (SELECT seed FROM registration WHERE source = 'run')
+# Until a run has ended, its seed would give away the coins that are still to come.
+_REVIEWS = """SELECT seq, data, (
+    SELECT seed FROM registration WHERE EXISTS (FROM events WHERE type IN ('study.finished', 'study.stopped'))
+)
 FROM review_events() ORDER BY seq"""
 
 
@@ -51,7 +54,7 @@ def export_observations(ledger: StrPath, file: StrPath) -> Exported:
 def _observations(ledger: Path) -> list[Observation]:
     """The reviews that the tables count. If the ledger is simulated, every observation says so.
 
-    A run's review gets the run's seed, from which its coin follows. An imported one keeps its own.
+    An ended run's review gets the seed, from which its coin follows. An imported one keeps its own.
     """
     tables, observations = replay(ledger, rebuild=True), list[Observation]()
     rows: list[tuple[int, str, str | None]] = []

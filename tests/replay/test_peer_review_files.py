@@ -170,6 +170,12 @@ def test_each_coin_of_an_export_follows_from_its_own_line_and_a_changed_one_is_n
     assert "The coin is not the one that the row's seed gives: line 2." in warnings
 
 
+def test_the_export_of_an_unfinished_run_does_not_give_away_the_coins_to_come(run, tmp_path, ledger):
+    rewrite(ledger, events(run)[: events(run, "study.finished")[0]["seq"] - 1])
+    export_observations(ledger, file := tmp_path / "out.jsonl")
+    assert {json.loads(line)["seed"] for line in file.read_text().splitlines()} == {None}
+
+
 def test_a_refused_export_changes_no_file(run):
     run.with_name("taken.schema.json").write_text("{}")
     before = {file: file.read_bytes() for file in run.parent.iterdir()}
