@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .reading.values import read_text_answer as read_text_answer
     from .record.clients import record_anthropic as record_anthropic
     from .record.clients import record_httpx as record_httpx
+    from .runner.importing import import_events as import_events
     from .runner.runs import run_study as run_study
     from .runner.runs import stop_study as stop_study
     from .runner.status import status as status
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from .sandbox.server import Request as Request
     from .sandbox.server import Response as Response
     from .steps.assignment import assign as assign
+    from .steps.draws import draw as draw
     from .steps.http import Exchange as Exchange
     from .steps.http import Service as Service
     from .steps.run import Run as Run
@@ -50,6 +52,10 @@ if TYPE_CHECKING:
     from .steps.signals import Dropped as Dropped
     from .steps.signals import Interrupted as Interrupted
     from .study.definition import Study as Study
+    from .study.rows import Row as Row
+    from .study.rows import read_json_lines as read_json_lines
+    from .study.rows import read_rows as read_rows
+    from .study.rows import unguard as unguard
     from .study.unpacking import unpack as unpack
 
 _NAMES = {
@@ -69,6 +75,7 @@ _NAMES = {
     ".reading.statements": ["final_part", "read_json", "split_at_last_word"],
     ".reading.values": ["read_choice", "read_number", "read_text_answer"],
     ".record.clients": ["record_anthropic", "record_httpx"],
+    ".runner.importing": ["import_events"],
     ".runner.runs": ["run_study", "stop_study"],
     ".runner.status": ["status"],
     ".sandbox.examples": ["example_of"],
@@ -76,10 +83,12 @@ _NAMES = {
     ".sandbox.replies": ["SimulatedCall", "SimulatedReply"],
     ".sandbox.server": ["Handler", "Request", "Response"],
     ".steps.assignment": ["assign"],
+    ".steps.draws": ["draw"],
     ".steps.http": ["Exchange", "Service"],
     ".steps.run": ["Run", "Task"],
     ".steps.signals": ["Blocked", "Dropped", "Interrupted"],
     ".study.definition": ["Study"],
+    ".study.rows": ["Row", "read_json_lines", "read_rows", "unguard"],
     ".study.unpacking": ["unpack"],
 }
 __all__ = sorted(name for names in _NAMES.values() for name in names)  # pyright: ignore[reportUnsupportedDunderAll]

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...schemas.errors import StudyLedgerError
 from ..models.received import MAX_BODY_BYTES, Received, Silence, http_outcome, silence_of
+from ..steps.labels import labelled
 from . import outbox
 from .outbox import Written
 from .recorder import Place
@@ -67,7 +68,7 @@ class RecordedAttempt:
 
     def _log(self, type: str, data: dict[str, Any]) -> list[Written]:
         return [
-            outbox.put(ledger, type, {"attempt": attempt, **data}, key)
+            outbox.put(ledger, type, labelled({"attempt": attempt, **data}), key)
             for ledger, key, attempt in self._places
         ]
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import unquote_plus
 
-from ..models.received import LONG_KEY, REMOVED
+from ..models.keys import keys_in_address
+from ..models.received import REMOVED
 
 _SUSPECT_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|sig|session", re.IGNORECASE)
 _ORDINARY_WORD = re.compile(
@@ -39,10 +40,9 @@ def keys_in_headers(headers: Iterable[tuple[str, str]]) -> set[str]:
 
 
 def keys_in_path(path: str) -> set[str]:
-    """The long words before the API's version, where a gateway's base URL may hold its key."""
+    """What looks like a key before the API's version, where a gateway's base URL may hold its key."""
     base = _BASE_OF_A_PATH.match(path)
-    words = base[0].split("/") if base else []
-    return {word for word in words if len(word) >= LONG_KEY}
+    return set(keys_in_address(base[0])) if base else set()
 
 
 def keys_by_shape(text: str) -> set[str]:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from ...ledger.log.disk import create
 from ...ledger.log.reader import StrPath
 from ...ledger.studies.peer_review.observations import file_format, flatten
+from ...schemas.catalog import without_labels
 from ...schemas.errors import CheckFailed, InputError
 from ...schemas.json_schemas import json_schemas
 from ...schemas.peer_review.events import Observation
@@ -62,7 +63,9 @@ def _observations(ledger: Path) -> list[Observation]:
         rows = db.execute(_REVIEWS).fetchall()
     for seq, data, seed in rows:
         try:
-            observations.append(Observation.model_validate({"seed": seed} | orjson.loads(data)))
+            observations.append(
+                Observation.model_validate({"seed": seed} | without_labels(orjson.loads(data)))
+            )
         except ValidationError:
             raise CheckFailed(
                 f"{ledger}, line {seq}: not a valid review. `studyledger audit` says why."

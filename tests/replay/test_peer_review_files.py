@@ -221,7 +221,8 @@ def test_text_is_no_formula_in_a_csv_and_comes_back_as_it_was(tmp_path, ledger, 
     with file.open(newline="") as text:
         assert not any(cell.startswith(("=", "@", "-")) for line in csv.reader(text) for cell in line)
     bring(file, into=(second := tmp_path / "second.jsonl"))
-    assert events(second)[-1]["data"] == events(ledger)[-1]["data"]
+    first, again = (events(each)[-1]["data"] for each in (ledger, second))
+    assert first.pop("_salt") != again.pop("_salt") and first == again
 
 
 def test_identical_rows_of_one_file_are_all_kept_with_a_warning(ledger, bring):

@@ -72,6 +72,7 @@ def recorded(path):
     models = {getattr(model, "type", None): model for model in vars(schemas).values()}
     found = events(path)[1:]
     for event in found:
+        assert event["type"].endswith(".interrupted") or len(event["data"].pop("_salt")) > 20
         models[event["type"]].model_validate(event["data"], strict=True)
     assert KEY.encode() not in path.read_bytes()
     return found

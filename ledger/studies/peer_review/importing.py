@@ -4,22 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
+from os import PathLike
 from pathlib import Path
 
 import orjson
 
 from ....schemas.errors import InputError
-from ....schemas.peer_review.events import Observation
-from ....schemas.peer_review.plan import PeerReviewPlan
+from ....schemas.peer_review.events import Observation, ReviewImported
 from ....schemas.wording import listed
-from ...log.format import encode
-from ...log.reader import StrPath, read_events
-from ...log.verify import verify
-from ...log.writer import Ledger
-from ...runner.lock import sole_runner
-from ...runner.registration import register_import
-from ...steps.draws import draw
-from ...study.plans import read_plan
+from ... import check_exact, draw, import_events
 from .observations import ObservationFile, read_observations
 
 
@@ -31,32 +24,19 @@ class Imported:
     warnings: tuple[str, ...]
 
 
-def import_observations(ledger: StrPath, file: StrPath, plan: StrPath) -> Imported:
+def import_observations(
+    ledger: str | PathLike[str], file: str | PathLike[str], plan: str | PathLike[str]
+) -> Imported:
     """Add the reviews of an observation file to a ledger, which is created if missing."""
-    ledger, file, plan = Path(ledger), Path(file), Path(plan)
-    study, given = read_plan(plan)
-    if not isinstance(given, PeerReviewPlan):
-        raise InputError(
-            f"{plan} is a {study.name} plan. `studyledger init peer-review` writes the one needed."
-        )
+    file = Path(file)
     source = read_observations(file)
     simulated = _is_simulated(file, source)
     keys = dict(_keys(source))
-    encoded = {line: _encode(file, line, source.observations[line], key) for line, key in keys.items()}
-    with Ledger(ledger) as writer, sole_runner(ledger):
-        register_import(writer, plan)
-        known, pairs = set[str | None](), set[tuple[object, object]]()
-        for event in read_events(ledger, end=verify(ledger).end):
-            if event.type == "review.imported":
-                if bool(event.data.get("simulated")) != simulated:
-                    raise InputError(
-                        f"{ledger} and {file} would mix simulated and real reviews. Import into a new ledger."
-                    )
-                known.add(event.key)
-                pairs.add((event.data.get("reviewer"), event.data.get("paper")))
-        new = {line: source.observations[line] for line, key in keys.items() if key not in known}
-        if new:
-            writer.append_encoded([encoded[line] for line in new])
+    rows = {key: _as_event(file, line, source.observations[line]) for line, key in keys.items()}
+    held = import_events(ledger, plan, rows)
+    known = {event.key for event in held}
+    new = {line: source.observations[line] for line, key in keys.items() if key not in known}
+    pairs: set[tuple[object, object]] = {(each.data.get("reviewer"), each.data.get("paper")) for each in held}
     warnings = tuple(_warnings(source, new, pairs))
     return Imported(len(new), len(keys) - len(new), simulated, warnings)
 
@@ -84,11 +64,12 @@ def _keys(source: ObservationFile) -> Iterator[tuple[int, str]]:
         yield line, f"review/{digest}/{seen[digest]}"
 
 
-def _encode(file: Path, line: int, observation: Observation, key: str) -> bytes:
+def _as_event(file: Path, line: int, observation: Observation) -> ReviewImported:
     try:
-        return encode("review.imported", observation.model_dump(), key)
+        check_exact(observation.model_dump())
     except InputError as error:
         raise InputError(f"{file}, line {line}: {error}. Nothing was imported.") from None
+    return ReviewImported.model_construct(**dict(observation))
 
 
 def _warnings(

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from ....schemas.errors import InputError
 from ....schemas.peer_review.events import DIMENSIONS, ContextReview, Observation
-from ...study.rows import Row, read_json_lines, read_rows, unguard
+from ... import Row, read_json_lines, read_rows, unguard
 
 _REQUIRED = {"reviewer": (), "paper": (), "dose": ()} | {name: (f"scores.{name}",) for name in DIMENSIONS}
 _OPTIONAL = ("session", "position", "coin", "seed", "simulated", "platform_id", "text")

@@ -11,6 +11,7 @@ from studyledger.ledger.runner.runs import run_study
 from studyledger.ledger.sandbox.model import StandIn
 from studyledger.ledger.sandbox.server import Response
 from studyledger.ledger.studies.peer_review.simulated_reviewer import Reviewer
+from studyledger.schemas.catalog import without_labels
 
 # In the order in which a slot meets them: the request, and whether it takes effect before the kill.
 KILLS = [
@@ -63,7 +64,11 @@ def test_a_sandbox_run_cut_after_any_event_of_a_licence_ends_as_the_unbroken_one
 
     def derived(ledger):
         types = ("coin.flipped", "licence.requested", "licence.granted", "review.submitted")
-        return [(event["key"], event["data"]) for event in events(ledger) if event["type"] in types]
+        return [
+            (event["key"], without_labels(event["data"]))
+            for event in events(ledger)
+            if event["type"] in types
+        ]
 
     lines = whole.read_bytes().splitlines(keepends=True)
     assert len(derived(whole)) == 7
