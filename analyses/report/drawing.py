@@ -79,11 +79,11 @@ def warning_words(simulated: bool, sound: bool) -> list[str]:
     return ["AUDIT FAILED"] * (not sound) + ["SIMULATED"] * simulated
 
 
-def mark(drawing: Drawing, simulated: bool, sound: bool) -> None:
+def mark(drawing: Drawing, simulated: bool, sound: bool, *, exploratory: bool = False) -> None:
     """Write the warnings into the drawing itself, once, so that they travel with it."""
-    words = warning_words(simulated, sound)
-    if words and not any(text.get_gid() == "marks" for text in drawing.texts):
-        text = " · ".join(words)
+    for earlier in [text for text in drawing.texts if text.get_gid() == "marks"]:
+        earlier.remove()
+    if text := " · ".join(warning_words(simulated, sound) + ["EXPLORATORY"] * exploratory):
         drawing.text(
             0.985, 0.99, text, ha="right", va="top", size=7.5, weight="bold", color="#9a4300", gid="marks"
         )

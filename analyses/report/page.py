@@ -54,7 +54,7 @@ def write_report(
         attrition = [record.attrition_table(audit)] if audit.attrition else []
         figures = _figures(result, code) if result else []
         for figure in [*flow, *figures]:
-            drawing.mark(figure.drawing, audit.simulated, audit.ok)
+            drawing.mark(figure.drawing, audit.simulated, audit.ok, exploratory=figure.exploratory)
         sections = result.all_sections() if result else ()
         usage = record.usage(db, audit, index)
         tables = [table for section in [*sections, usage] for table in section.tables]

@@ -65,6 +65,33 @@ def test_the_page_holds_the_verdict_the_disclosure_and_every_section(made):
     assert page.text.index("SIMULATED These numbers") < page.text.index(result.headline())
 
 
+def test_the_page_says_what_was_studied_before_it_gives_a_verdict(made):
+    _, result, page = made
+    opening = page.text[: page.text.index(result.headline())]
+    for part in ("Question When language models", "put to 3 agents", "at temperature 0.7", "Hypothesis "):
+        assert part in opening
+
+
+def test_a_study_with_no_description_opens_with_its_docstring_which_is_not_executed(tmp_path):
+    ledger, _ = own_study(tmp_path, '"""Do <two> trials\nend?"""\n' + STUDY)
+    audit, _, page = report(ledger)
+    assert audit.status == 4 and "My trials The study Do <two> trials end?" in page.text
+
+
+def test_an_amendment_shows_its_diff_and_an_exploration_says_what_it_is(tmp_path):
+    ledger, study = own_study(tmp_path, STUDY + ANALYSIS)
+    study.write_text(STUDY + ANALYSIS.replace("Both", "The two") + "explore = analyse\n")
+    run_study(ledger, study=study, sandbox=True, amend="Clearer words.")
+    page = report(ledger, trust_code=True, files=tmp_path / "paper")[2]
+    assert (
+        '+ return Drawn(**dict(summary(db, "The two' in page.text
+        and "audit mine.jsonl --trust-code" in page.text
+    )
+    assert "Trials (exploratory)" in page.text and "Bars (exploratory)" in page.text
+    figures = sorted((tmp_path / "paper").glob("*bars*.svg"), key=lambda path: len(path.name))
+    assert ["EXPLORATORY" in figure.read_text(encoding="utf-8") for figure in figures] == [False, True]
+
+
 def test_each_deviation_opens_the_very_lines_of_the_ledger(ledger, made):
     audit, _, page = made
     lines = ledger.read_text(encoding="utf-8").split("\n")
