@@ -170,7 +170,7 @@ def test_a_block_drops_its_question_and_replies_on_their_way_are_logged(
     assert sorted(step for step in provider.steps if "q0" in step) == [f"answer/q0/0/{a}" for a in range(3)]
     assert of_step(ledger, "answer/q0/0/2")[-1]["type"] == "model.responded"
     found = audit(ledger)
-    assert (found.ok, found.realized, [d.kind for d in found.deviations]) == (True, 2, [cause])
+    assert (found.ok, found.realized, {d.kind for d in found.deviations}) == (True, 2, {cause, "departure"})
 
 
 def test_calls_that_still_wait_are_not_started_after_a_block(tmp_path, ledger, provide):
