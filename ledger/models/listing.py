@@ -66,7 +66,9 @@ def check_prices(model: Model) -> None:
         return
     other = "Haiku" if other == DEFAULT_MODEL else other
     if own:
-        advice = f"Check what genai-prices lists for it, and put that in the plan:{_as_toml(own)}"
+        advice = "\n  ".join(
+            ["Check what genai-prices lists for it, and put that in the plan:", *as_toml(own)]
+        )
     else:
         advice = "Set its input_usd_per_million and output_usd_per_million, which are 0 for a local model."
     if model.prices_of:
@@ -120,10 +122,11 @@ def _rates_above(rates: Json, tokens: int) -> dict[str, float]:
     return {key: rate_of(rate) for key, rate in rates.items()}
 
 
-def _as_toml(prices: Json) -> str:
-    def written(value: Any) -> str:
-        return re.sub(r'"(\w+)":', r"\1 =", json.dumps(value))
+def as_toml(keys: Json) -> list[str]:
+    """A line of a plan for each key that has a value."""
 
-    return "".join(
-        f"\n  {key} = {written(value)}" for key, value in prices.items() if value not in (None, [])
-    )
+    def written(value: Any) -> str:
+        text = json.dumps(value, ensure_ascii=False)
+        return text if isinstance(value, str) else re.sub(r'"(\w+)":', r"\1 =", text)
+
+    return [f"{key} = {written(value)}" for key, value in keys.items() if value not in (None, [])]

@@ -1,5 +1,6 @@
 """The first plan of an experiment: commented, and ready to run."""
 
+import re
 from collections.abc import Mapping
 from os.path import relpath
 from pathlib import Path
@@ -10,9 +11,10 @@ import tomlkit
 
 from ....schemas.errors import InputError
 from ....schemas.experiment.prompts import as_text, variable
-from ....schemas.models import DEFAULT_MODEL
+from ....schemas.models import Model
 from ....schemas.wording import listed
 from ...log.disk import create
+from ...models.listing import as_toml
 from ...study.tables import read_items
 
 _HERE = Path(__file__).parent
@@ -33,7 +35,9 @@ class _Blanks(Template):
     delimiter = "@"
 
 
-def init_experiment(plan: Path, items: Path | None = None) -> list[Path]:
+def init_experiment(
+    plan: Path, items: Path | None = None, model: Mapping[str, Any] | None = None
+) -> list[Path]:
     """Write a plan for these items, or else a framing experiment and its items. Returns the files written."""
     example = _HERE / "example_items.csv"
     rows = read_items(items or example)
@@ -42,7 +46,7 @@ def init_experiment(plan: Path, items: Path | None = None) -> list[Path]:
         _opinion(rows, table) if items else _FRAMING,
         items=tomlkit.string(Path(relpath(table.resolve(), plan.resolve().parent)).as_posix()).as_string(),
         columns=listed([f"${variable(column)}" for column in next(iter(rows.values()))]),
-        model=DEFAULT_MODEL,
+        model=_model_table(model or {}),
     )
     files = {plan: text.encode()} | ({} if items else {table: example.read_bytes()})
     for path in files:
@@ -53,6 +57,13 @@ def init_experiment(plan: Path, items: Path | None = None) -> list[Path]:
     for path, content in files.items():
         create(path, [content])
     return list(files)
+
+
+def _model_table(keys: Mapping[str, Any]) -> str:
+    model = Model.model_validate(keys)
+    shown = {*keys, "name", "max_tokens", "prices_of", "input_usd_per_million", "output_usd_per_million"}
+    level = re.sub(r"[^\w-]", "-", model.name, flags=re.ASCII) if keys else "haiku"
+    return "\n".join([f"[models.{level}]", *as_toml(model.model_dump(mode="json", include=shown))])
 
 
 def _opinion(rows: Mapping[str, Mapping[str, Any]], table: Path) -> dict[str, str]:
