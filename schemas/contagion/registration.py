@@ -59,9 +59,9 @@ def describe(plan: ContagionPlan) -> Description:
         f"generation before, {confidences} their confidences, and may adopt one or give its own. No agent is "
         "told the right answer.",
         hypotheses=[
-            "Among the answers of the first generation, stated confidence predicts which ones are still "
-            "given in the last generation better than correctness does. The published registration calls "
-            "this prediction P-S3."
+            "The answers of the first generation are called founders. Stated confidence predicts which "
+            "founders are still given in the last generation better than correctness does. The published "
+            "registration calls this prediction P-S3."
         ],
         prompts={"First generation": plan.prompts.first, "Later generations": plan.prompts.later},
         reading="An answer and a confidence from 0 to 1 are read from each reply. Answers are one claim if "
