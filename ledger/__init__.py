@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .reading.values import read_text_answer as read_text_answer
     from .record.clients import record_anthropic as record_anthropic
     from .record.clients import record_httpx as record_httpx
+    from .runner.endings import drop_units as drop_units
     from .runner.importing import import_events as import_events
     from .runner.runs import run_study as run_study
     from .runner.runs import stop_study as stop_study
@@ -76,6 +77,7 @@ _NAMES = {
     ".reading.values": ["read_choice", "read_number", "read_text_answer"],
     ".record.clients": ["record_anthropic", "record_httpx"],
     ".runner.importing": ["import_events"],
+    ".runner.endings": ["drop_units"],
     ".runner.runs": ["run_study", "stop_study"],
     ".runner.status": ["status"],
     ".sandbox.examples": ["example_of"],

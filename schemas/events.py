@@ -226,7 +226,7 @@ class RunStarted(EventData):
 
     type = "run.started"
     address: str
-    """Where model calls go."""
+    """Where model calls go. Several addresses are joined by commas."""
     limit: int | None
 
 
@@ -234,9 +234,32 @@ class RunPaused(EventData):
     """A process left the run unfinished, in good order."""
 
     type = "run.paused"
-    cause: Literal["limit", "max_calls", "max_usd", "service", "interrupt", "error"]
+    cause: Literal[
+        "limit", "max_calls", "max_usd", "service", "quota", "set_aside", "truncated", "interrupt", "error"
+    ]
     message: str
     units_ended: int
+
+
+class BatchRequested(EventData):
+    """On disk before a batch is created at the provider."""
+
+    type = "run.batch_requested"
+    label: str
+    """Random. The name of each item begins with it, so that the batch can be found again."""
+    time: int
+    """In seconds since 1970."""
+    attempts: list[str]
+    """For each attempt, the first 24 digits of the SHA-256 of the compact JSON `[key,attempt]`."""
+
+
+class BatchCreated(EventData):
+    """The provider has the batch."""
+
+    type = "run.batch_created"
+    label: str
+    id: str
+    """The provider's name for it."""
 
 
 class UnitStarted(EventData):
@@ -322,6 +345,8 @@ class ModelRequested(Attempt):
     texts: bool = False
     """Its strings hold references `⟦<id>:<start>:<length>⟧` to slices of stored texts."""
     continues: Continuation | None = None
+    batch: bool = False
+    """It goes into a batch, without any `stream` fields, and can cost half of its ceiling."""
 
 
 class ModelOutcome(Outcome):

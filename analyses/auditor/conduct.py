@@ -10,8 +10,10 @@ from pydantic import ValidationError
 from ...ledger.log.format import Event
 from ...ledger.models.outcomes import is_pinned_model
 from ...ledger.runner.registration import has_size
+from ...ledger.steps.batch_state import BATCH_EVENTS
 from ...ledger.steps.differences import differences
 from ...ledger.steps.history import FAMILIES, MATERIALS, History, is_about_the_run
+from ...ledger.steps.own_failures import SET_ASIDE, OwnFailures
 from ...ledger.steps.state import IMPORTED, amended
 from ...ledger.study.code import StudyCode
 from ...ledger.study.definition import Study, find_study
@@ -38,6 +40,7 @@ class Conduct:
         self._history, self._state, self._file = history, history.state, code
         self._own_types: dict[str, type[EventData]] = {}
         self._running = False
+        self._failures = OwnFailures()
         self._asked: dict[str | None, object] = {}
         self._imported: set[str] = set()
         self._early: list[int] = []
@@ -60,6 +63,7 @@ class Conduct:
             return True
         if type.startswith("model."):
             self._check_model(event)
+            self._failures.see(event)
         if state.registration is None:
             return self._before_registration(event)
         if (
@@ -73,7 +77,9 @@ class Conduct:
             return self._break("unaccounted_event", event, f"A {type} has a key that does not fit its type.")
         if state.stage in ("finished", "stopped") and type not in _AFTER_THE_END:
             self._break("after_the_end", event, f"The log goes on after the study was {state.stage}.")
-        elif type == "text.stored":
+        elif type == "unit.dropped" and event.data.get("reason") is not None:
+            self._check_drop(event)
+        elif type == "text.stored" or (type in BATCH_EVENTS and self._running):
             pass
         elif type in _BETWEEN_RUNS or is_about_the_run(type):
             self._running = type == "run.started"
@@ -157,7 +163,8 @@ class Conduct:
             case "run.started":
                 if not state.counts["rehearsal.passed"]:
                     self._break("no_rehearsal", event, "The run started before a rehearsal had passed.")
-                if state.spend.in_flight or state.http_in_flight or state.work_in_flight:
+                unbatched = len(state.spend.in_flight) > len(state.batches.waiting)
+                if unbatched or state.http_in_flight or state.work_in_flight:
                     self._break(
                         "missing_event", event, "An attempt before this resume has no outcome and no mark."
                     )
@@ -179,7 +186,7 @@ class Conduct:
                     "mismatch", event, "An outcome is said to be reused, and the ledger is not derived."
                 )
             case "model.requested" if not data.get("reused"):
-                if cap := state.spend.cap_in_the_way(data["ceiling_usd"] or 0.0, state.plan["operations"]):
+                if cap := state.spend.cap_in_the_way(data, state.plan["operations"]):
                     self._break("cap_exceeded", event, f"A call was made past the cap {cap}.")
             case "model.responded" | "http.responded":
                 if state.mixes(event.type, data):
@@ -204,6 +211,18 @@ class Conduct:
                     "amendment", event, f"An amendment changes {change.key}, which may never change."
                 )
         return True
+
+    def _check_drop(self, event: Event) -> None:
+        """The operator's drop, which is logged between runs."""
+        unit = event.data["unit"]
+        try:
+            if (event.data["cause"], event.data["evidence"]) != (
+                SET_ASIDE,
+                self._failures.evidence(unit).seq,
+            ):
+                raise ValueError("it does not cite its failure")
+        except ValueError as error:
+            self._break("unjustified_drop", event, f"The operator dropped {unit}, but {error}.")
 
     def _check_model(self, event: Event) -> None:
         if event.type == "model.requested":

@@ -10,6 +10,7 @@ from ...ledger.log.format import Event
 from ...ledger.models.received import body_of
 from ...ledger.steps.differences import Difference
 from ...ledger.steps.phases import count_phases
+from ...ledger.steps.replies import is_cut
 from ...ledger.steps.state import IMPORTED, State
 from ...ledger.study.diffs import file_changes
 from ...ledger.study.files import StoredFiles, differ
@@ -20,6 +21,7 @@ from .findings import Deviation, Stage, allowed
 _BECAUSE = {
     "content_filter": " because the provider's content filter blocked a reply",
     "refusal": " because the model refused",
+    "set_aside": " by the operator, because a call kept failing",
 }
 
 
@@ -35,6 +37,9 @@ class Incidents:
         self._quotes: dict[int, str] = {}
         self._interrupted: list[int] = []
         self._imported: list[int] = []
+        self._cut: list[int] = []
+        self._set_aside: Event | None = None
+        """The pause of the latest run, if that set units aside."""
 
     @property
     def unit(self) -> str:
@@ -47,7 +52,11 @@ class Incidents:
         return self._state.registration["planned"]["units"] if self._state.registration else 0
 
     def see(self, event: Event) -> None:
-        if event.type in ("run.started", "http.requested"):
+        if event.type in ("run.started", "run.paused"):
+            self._set_aside = event if event.data.get("cause") == "set_aside" else None
+        if event.type == "model.responded":
+            self._cut += [event.seq] * is_cut(event.data)
+        elif event.type in ("run.started", "http.requested"):
             if self._state.registration and not self._state.registration["simulated"]:
                 self.addresses[event.data["address"]] = None
         elif event.type == "unit.dropped":
@@ -81,6 +90,9 @@ class Incidents:
             text = (
                 f"{units} {'were' if events[1:] else 'was'} dropped{because}. {contingencies.get(cause, '')}"
             )
+            if reasons := sorted({event.data.get("reason") or "" for event in events} - {""}):
+                errors = sorted({event.data["detail"][:200] for event in events})
+                text += f"The failure: {listed(errors)}. Reason: {listed([*map(_quoted, reasons)])}."
             yield allowed(cause, sorted({*evidence, *(event.seq for event in events)} - {0}), text.strip())
 
     def _drops_by_phase(self) -> dict[tuple[str, str], list[Event]]:
@@ -100,6 +112,12 @@ class Incidents:
         ):
             text = f"The study finished with {counted(len(state.units), self.unit)}, where its plan gives "
             yield allowed("size", [], f"{text}{self._planned:,}.")
+        if state.stage != "finished" and self._set_aside:
+            yield allowed(
+                "set_aside", [self._set_aside.seq], f"When the run paused, {self._set_aside.data['message']}."
+            )
+        if warning := state.replies.warning():
+            yield allowed("truncated", self._cut, warning)
         if seqs := self._interrupted:
             text = "A process died with {} under way, which may have been billed or taken effect."
             yield allowed("interrupted", seqs, text.format(counted(len(seqs), "attempt")))
@@ -167,7 +185,7 @@ class Incidents:
         match type:
             case "study.stopped":
                 return "stop", f'{self._when()}, the study was stopped early. Reason: "{data["reason"]}".'
-            case "run.paused" if data["cause"] in ("limit", "max_calls", "max_usd"):
+            case "run.paused" if data["cause"] in ("limit", "max_calls", "max_usd", "truncated"):
                 return "pause", f"{self._when()}, the run paused: {data['message']}."
             case "software.changed":
                 old, new = data["old"], data["new"]
@@ -207,6 +225,10 @@ def _derivation(derived: Mapping[str, Any]) -> str:
         f"registered. What differs: {'; '.join(derived['changes']) or 'nothing'}. "
         f'Reason: "{derived["reason"]}".{chain}'
     )
+
+
+def _quoted(text: str) -> str:
+    return f'"{text}"'
 
 
 def _words(cause: str) -> str:

@@ -50,6 +50,8 @@ class Remarks:
                 f"WARNING: the ledger claims to be real, but {self._from_sandbox:,} of its replies carry the "
                 "request ids of studyledger's sandbox, so they are probably simulated."
             )
+        if incomplete := self._state.replies.warning():
+            found.append(f"WARNING: {incomplete}")
         return found
 
     def notes(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The commands `run`, `stop` and `status`."""
+"""The commands `run`, `stop`, `drop` and `status`."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from ...schemas.errors import RunStopped
+from ...schemas.wording import printable
 from .options import FILE, json_option, ledger_argument, study_options
 from .terminal import notice, show
 
@@ -31,7 +32,12 @@ from .terminal import notice, show
 )
 @click.option("--reason", help="Why the ledger is derived with --from. The disclosure quotes it.")
 @click.option("--key", type=FILE, help="Sign that checkpoint with a key from `keygen`.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask before the first spending.")
+@click.option(
+    "--yes",
+    "-y",
+    is_flag=True,
+    help="Do not ask before the first spending, or before a key goes to an address from the ledger.",
+)
 def run(
     ledger: Path,
     plan: Path | None,
@@ -59,6 +65,9 @@ def run(
         if not yes and sys.stdin.isatty() and not click.confirm("Start spending?", err=True):
             raise RunStopped("Nothing was spent. Type the same command when you are ready.")
 
+    def ask(question: str) -> bool:
+        return click.confirm(printable(question), err=True)
+
     if key and not register_only:
         raise click.UsageError(
             "--key signs the checkpoint of --register-only. Later, use `studyledger checkpoint`."
@@ -78,6 +87,8 @@ def run(
         reason=reason,
         say=notice,
         confirm=confirm,
+        yes=yes,
+        ask=ask if sys.stdin.isatty() else None,
     )
     if register_only:
         from ..checkpoints import checkpoint
@@ -101,6 +112,27 @@ def stop(ledger: Path, reason: str) -> None:
     from ..runner.runs import describe_head, stop_study
 
     show(describe_head(stop_study(ledger, reason)))
+
+
+@click.command()
+@ledger_argument
+@click.argument("units", metavar="UNIT...", nargs=-1, required=True)
+@click.option("--reason", required=True, help="Why. The disclosure quotes it.")
+def drop(ledger: Path, units: tuple[str, ...], reason: str) -> None:
+    """Drop units that a run has set aside, on the record, so that the study can finish.
+
+    A unit can be dropped only if one of its calls was rejected, or kept timing out or making the server
+    fail, while the same model answered other calls.
+
+    \b
+    Example:
+      studyledger drop study.jsonl tc_33 --reason "Its prompt is too long for the model"
+    """
+    from ..runner.endings import drop_units
+    from ..runner.runs import describe_head
+
+    show(describe_head(drop_units(ledger, units, reason)))
+    notice("Dropped. Run the study again to go on with it, or to finish it.")
 
 
 @click.command()

@@ -29,6 +29,7 @@ def sandbox(plan: Path | None, study: Path | None, port: int) -> None:
     from threading import Event
 
     from ..runner.setup import set_up
+    from ..sandbox.batches import with_batches
     from ..sandbox.server import serve
     from ..study.code import active, open_study
     from ..study.definition import find_study
@@ -36,7 +37,11 @@ def sandbox(plan: Path | None, study: Path | None, port: int) -> None:
     code = open_study(None, study)
     # The peer-review study needs no file, and has both services.
     setup = set_up(plan or (None if code else find_study("peer-review").plan()), code)
-    with suppress(KeyboardInterrupt), active(code), serve(*setup.services(), port=port) as address:
+    with (
+        suppress(KeyboardInterrupt),
+        active(code),
+        serve(*with_batches(setup.services()), port=port) as address,
+    ):
         show(address)
         notice(f"SIMULATED services. Use ANTHROPIC_BASE_URL={address} with any key. Ctrl-C ends them.")
         Event().wait()

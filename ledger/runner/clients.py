@@ -1,127 +1,144 @@
-"""The connections of a live run. Each method makes exactly one attempt."""
+"""The addresses, keys and connections of a live run. Each method makes exactly one attempt."""
 
-import asyncio
 import os
-from collections.abc import Awaitable
-from contextlib import AsyncExitStack
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import version
+from typing import NamedTuple
 from urllib.parse import quote
 
-import anthropic
-import httpx2
+import orjson
 
-from ...schemas.base import split_address
 from ...schemas.errors import InputError
-from ...schemas.plan import Operations
-from ..models.received import STEP_HEADER, Received, Silence, is_loopback, plain_address, silence_of
+from ...schemas.models import Model
+from ...schemas.plan import Plan
+from ..models.batches import BATCH_APIS
+from ..models.calls import STREAMED_ABOVE, ModelCall
+from ..models.endpoints import Endpoint, endpoint_of
+from ..models.formats import wire_format
+from ..models.keys import known_keys, read_key
+from ..models.received import MAX_BODY_BYTES, STEP_HEADER, Received, Silence, is_loopback
+from ..models.transport import Patience, Request, Transport, check_proxy
 from ..steps.http import HttpCall, Service
+from .consent import Consent, planned_endpoints
 
 SANDBOX_KEY = "dummy-key-for-the-sandbox"
+_UNREAD_VARIABLES = (
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "OPENAI_CUSTOM_HEADERS",
+    "OPENAI_ORG_ID",
+    "OPENAI_PROJECT_ID",
+)
+_LONGEST_STREAM_SECONDS = 3600
+"""A stream is given this long, and one more second for each token that it may hold."""
 
 
-def read_key(variable: str) -> str:
-    key = os.environ.get(variable, "").strip()
-    if not key:
-        raise InputError(
-            f"The environment variable {variable} is not set. Set it to the key, or use --sandbox."
-        )
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"The environment variable {variable} holds characters that no key has.")
-    return key
+class Route(NamedTuple):
+    """The way to one server."""
 
-
-def provider_address(operations: Operations) -> str:
-    address = operations.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
-    try:
-        split_address(address)
-    except ValueError as error:
-        raise InputError(f"ANTHROPIC_BASE_URL is not valid: {error}.") from None
-    return address
-
-
-def _route(address: str) -> dict[str, Any]:
-    """Loopback goes through no proxy, and plain HTTP is spared the loading of certificates."""
-    return {"trust_env": not is_loopback(address), "verify": not address.startswith("http://")}
+    api: str
+    address: str
+    shown: str
+    """The address without anything that could be a key."""
+    headers: Mapping[str, str]
+    is_local: bool
 
 
 class Clients:
     """With a `sandbox` address, every request goes there with a dummy key."""
 
-    def __init__(self, operations: Operations, sandbox: str | None) -> None:
-        self._sandbox, self._timeout = sandbox, operations.timeout_seconds
-        base_url = sandbox or provider_address(operations)
-        self.address = plain_address(base_url)
-        self._local = is_loopback(base_url)
-        key = self._key("ANTHROPIC_API_KEY")
-        self.keys = {key}
-        self._closing, self._web = AsyncExitStack(), dict[str, Any]()
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=operations.concurrency)
-        self._sdk = anthropic.AsyncAnthropic(
-            api_key=key,
-            base_url=base_url,
-            max_retries=0,  # The SDK's own retries would not be logged.
-            timeout=None,
-            open_telemetry=False,
-            http_client=httpx2.AsyncClient(limits=limits, **_route(base_url)),
-        )
-        self._closing.push_async_callback(self._sdk.close)
-        self._messages = f"{base_url.rstrip('/')}/v1/messages"  # or the SDK joins it for every call
+    def __init__(self, plan: Plan, sandbox: str | None, consent: Consent | None = None) -> None:
+        self.sandbox, self.keys = sandbox, set(known_keys(plan))
+        self._operations, self._consent = plan.operations, consent or Consent()
+        self._transport = Transport(connect_seconds=plan.operations.timeout_seconds / 2)
+        self._routes: dict[object, Route] = {}
+        self._headers = {
+            "content-type": "application/json",
+            "user-agent": f"studyledger/{version('studyledger')}",
+        }
+        routes = [self.model_route(model) for model in plan.called_models()]
+        self.address = ", ".join(dict.fromkeys(route.shown for route in routes))
 
     async def close(self) -> None:
-        await self._closing.aclose()
+        await self._transport.close()
 
-    async def call_model(self, key: str, intent: dict[str, Any]) -> Received | Silence:
-        headers = {"anthropic-version": intent["api_version"]}
-        if self._local:  # The sandbox seeds on the step, so that a resumed run gets the same replies.
-            headers[STEP_HEADER] = quote(key)
-        # `post` sends the logged body as it is. `messages.create` takes no temperature.
-        sending = self._sdk.post(
-            self._messages, cast_to=httpx2.Response, body=intent["request"], options={"headers": headers}
-        )
-        try:
-            return await self._receive(sending)
-        except anthropic.APIStatusError as error:
-            return Received(error.status_code, error.response.headers, error.response.content)
-        except anthropic.APIConnectionError as error:
-            return silence_of(error.__cause__ or error)
+    def model_route(self, model: Model) -> Route:
+        name = model.api, model.base_url, model.key_env
+        if name not in self._routes:
+            wire = wire_format(model.api)
+            if self.sandbox:
+                endpoint = Endpoint(self.sandbox + wire.prefix, "")
+            else:
+                endpoint = endpoint_of(model, self._operations)
+            self._routes[name] = self._route(model.api, endpoint, wire.key_headers)
+        return self._routes[name]
 
-    def service_address(self, service: Service) -> str:
-        address = self._sandbox or service.base_url
-        if address is None:
-            raise InputError("The plan gives no address for the service that the study calls.")
-        return address.rstrip("/")
-
-    def service_headers(self, service: Service) -> dict[str, str]:
-        if not service.key_env:
-            return {}
-        self.keys.add(key := self._key(service.key_env))
-        return {service.header: service.template.replace("{key}", key)}
-
-    async def call_service(self, call: HttpCall, headers: dict[str, str]) -> Received | Silence:
-        import httpx
-
-        address = self.service_address(call.service)
-        if address not in self._web:
-            # A fresh connection each time: one that the service has closed would make an outcome unknown.
-            limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-            timeout = httpx.Timeout(None, connect=self._timeout / 2)
-            self._web[address] = httpx.AsyncClient(timeout=timeout, limits=limits, **_route(address))
-            self._closing.push_async_callback(self._web[address].aclose)
-        url = address + call.path
-        try:
-            return await self._receive(
-                self._web[address].request(call.method, url, json=call.body, headers=headers)
+    def service_route(self, service: Service) -> Route:
+        name = service.base_url, service.key_env, service.header, service.template
+        if name not in self._routes:
+            if (address := self.sandbox or service.base_url) is None:
+                raise InputError("The plan gives no address for the service that the study calls.")
+            self._routes[name] = self._route(
+                "service",
+                Endpoint(address.rstrip("/"), service.key_env or None),
+                lambda key: {service.header: service.template.replace("{key}", key)},
             )
-        except httpx.HTTPError as error:
-            return silence_of(error)
+        return self._routes[name]
 
-    async def _receive(self, sending: Awaitable[Any]) -> Received | Silence:
-        try:
-            async with asyncio.timeout(self._timeout):
-                response = await sending
-        except TimeoutError:
-            return Silence(f"no reply within {self._timeout:g} s")
-        return Received(response.status_code, response.headers, response.content)
+    async def call_model(self, key: str, call: ModelCall) -> Received | Silence:
+        route, headers = self.model_route(call.model), call.headers
+        if route.is_local:  # The sandbox seeds on the step, so that a resumed run gets the same replies.
+            headers = {**headers, STEP_HEADER: quote(key)}
+        request = Request("POST", call.path, headers, orjson.dumps(call.intent["request"]))
+        return await self.send(route, request, self._patience(call))
 
-    def _key(self, variable: str) -> str:
-        return SANDBOX_KEY if self._sandbox else read_key(variable)
+    async def call_service(self, call: HttpCall) -> Received | Silence:
+        request = Request(call.method, call.path, {}, None if call.body is None else orjson.dumps(call.body))
+        return await self.send(
+            self.service_route(call.service), request, Patience(self._operations.timeout_seconds)
+        )
+
+    async def send(self, route: Route, request: Request, patience: Patience) -> Received | Silence:
+        """The request's `url` is what follows the route's address."""
+        method, path, headers, body = request
+        whole = Request(method, route.address + path, {**route.headers, **headers}, body)
+        return await self._transport.send(route.api, route.address, whole, patience)
+
+    def _patience(self, call: ModelCall) -> Patience:
+        seconds, tokens = self._operations.timeout_seconds, call.model.max_tokens
+        if not call.streams:
+            return Patience(seconds)
+        if call.model.api != "anthropic":  # The others send nothing while the model thinks.
+            seconds *= max(1, tokens / STREAMED_ABOVE)
+        return Patience(seconds, _LONGEST_STREAM_SECONDS + tokens, 8 * MAX_BODY_BYTES)
+
+    def _route(self, api: str, endpoint: Endpoint, key_headers: Callable[[str], dict[str, str]]) -> Route:
+        headers = self._headers
+        if not self.sandbox:
+            self._consent.require([endpoint])
+        if endpoint.key_variable is not None:
+            self.keys.add(key := SANDBOX_KEY if self.sandbox else read_key(endpoint.key_variable))
+            headers = headers | key_headers(key)
+        self.keys.update(endpoint.hidden_parts)
+        self._transport.prepare(api, endpoint.address)
+        return Route(api, endpoint.address, endpoint.shown, headers, is_loopback(endpoint.address))
+
+
+def check_connections(plan: Plan) -> None:
+    """Raise `InputError` unless each key is set, and each address can be reached through any proxy."""
+    endpoints = planned_endpoints(plan)
+    for endpoint in endpoints:
+        check_proxy(endpoint.address)
+    for variable in (*(endpoint.key_variable for endpoint in endpoints), *plan.key_variables()):
+        if variable:
+            read_key(variable)
+
+
+def notices(plan: Plan, sandbox: bool) -> Iterator[str]:
+    for name in filter(os.environ.get, () if sandbox else _UNREAD_VARIABLES):
+        yield f"{name} is ignored: a run sends only what its ledger shows."
+    for name in dict.fromkeys(() if sandbox else (each.key_variable for each in planned_endpoints(plan))):
+        if name and len(read_key(name)) < 8:
+            yield f"The key in {name} is short enough to be a dummy, so it is logged if a reply quotes it."
+    for model in dict.fromkeys(plan.called_models() if plan.operations.batch else ()):
+        if model.api not in BATCH_APIS:
+            yield f"{model.name} is called one call at a time, at the full price: {model.api} is not batched."

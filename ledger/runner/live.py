@@ -10,6 +10,7 @@ import orjson
 
 from ...schemas.errors import CheckFailed, InputError
 from ...schemas.plan import Plan
+from ...schemas.wording import counted, listed
 from ..log.format import Event
 from ..log.values import write_exact
 from ..models.received import without_keys
@@ -69,7 +70,7 @@ class LivePerformer:
             if finished and not journal.error:
                 return None
             limit = Pause("limit", f"the limit of {self._limit} {plan.size().unit}s is reached")
-            return journal.pause or limit
+            return journal.pause or _set_aside(journal.set_aside, plan.size().unit) or limit
         finally:
             journal.halted.set()
             await asyncio.gather(*self._works, return_exceptions=True)
@@ -172,3 +173,12 @@ class LivePerformer:
                     InputError(f"{name} holds the key in {variable}, so it was neither sent nor logged")
                 )
                 raise Halt
+
+
+def _set_aside(units: Mapping[str, str], noun: str) -> Pause | None:
+    if not units:
+        return None
+    names, were = listed(sorted(units)), "was" if len(units) == 1 else "were"
+    return Pause(
+        "set_aside", f"{counted(len(units), noun)} {were} set aside ({names}), as {units[min(units)]}"
+    )

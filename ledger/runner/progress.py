@@ -1,6 +1,7 @@
 """The progress line of a live run."""
 
 import sys
+from collections import deque
 from collections.abc import Callable
 from datetime import timedelta
 from time import monotonic
@@ -13,7 +14,10 @@ from ..steps.state import State
 class Progress:
     """One line that is redrawn on a terminal, and said every ten seconds elsewhere."""
 
-    def __init__(self, state: State, plan: Plan, limit: int | None, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, state: State, plan: Plan, limit: int | None, say: Callable[[str], None], notices: deque[str]
+    ) -> None:
+        self._notices = notices
         self._state, self._size, self._say = state, plan.size(), say
         self._pinned = [model.name for model in plan.called_models()]
         share = min(1, limit / self._size.units) if limit is not None and self._size.units else 1
@@ -25,6 +29,11 @@ class Progress:
     def show(self, *, final: bool, interrupted: bool) -> None:
         if interrupted:
             self._warn("Waiting for the replies that are on their way. Press Ctrl-C again to leave them.")
+        while self._notices:
+            self._draw("")
+            self._say(self._notices.popleft())
+        if final and (warning := self._state.replies.warning()):
+            self._warn(f"Warning: {warning}")
         for name in list(self._state.answered_by):
             if not any(is_pinned_model(pinned, name) for pinned in self._pinned):
                 self._warn(f"Warning: {name} answers, and the plan does not pin it.")
@@ -40,6 +49,7 @@ class Progress:
         noun = "unit" if len(state.rehearsal.get("phases", ())) > 1 else size.unit
         line = f"{state.units_ended}/{size.units} {noun}s, {state.spend.calls:,} calls, "
         line += f"${state.spend.usd:.4f}{' (simulated)' if state.simulated else ''}"
+        line += f", {state.replies.cut:,} cut" if state.replies.cut else ""
         if replies > self._first and not final:
             left = max(0, self._goal - replies) * (monotonic() - self._started) / (replies - self._first)
             line += f", about {timedelta(seconds=round(left))} left"

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from ...schemas.errors import CheckFailed, InputError, RunStopped
-from ...schemas.events import UNIT
 from ...schemas.plan import Plan
 from ..log.reader import StrPath, last_event
 from ..log.writer import Ledger, Receipt
 from ..models.keys import known_keys
+from ..sandbox.batches import with_batches
 from ..sandbox.server import serve
 from ..steps.history import History, read_history
 from ..steps.signals import explain
@@ -18,7 +18,9 @@ from ..steps.state import State
 from ..study.code import StudySource, active, open_study
 from ..study.trust import remember
 from .collector import collecting_rarely
+from .consent import Consent, NotAllowed, addresses_in, planned_endpoints, refuse_keys_in_addresses
 from .derivation import open_earlier
+from .endings import interrupted
 from .first_units import FirstUnits
 from .fresh_process import unrepeatable
 from .journal import Journal
@@ -26,7 +28,6 @@ from .live import LivePerformer
 from .lock import sole_runner
 from .preparation import Request, prepare_new, prepare_resume
 from .progress import Progress
-from .registration import Entry
 from .reuse import Earlier
 from .setup import Setup
 from .supervise import supervise
@@ -39,6 +40,11 @@ _NEXT_STEP = {
     "error": "Every reply so far is logged. Mend the study, and resume with --amend REASON. "
     "If the mended study gives other prompts or scores, use run NEW --from THIS --reason TEXT.",
     "service": "Nothing was dropped for this. Once the cause is gone, type the same command to go on.",
+    "quota": "Once the provider has restored it, type the same command to go on.",
+    "set_aside": "The same command tries again. To give a unit up, use "
+    "`studyledger drop LEDGER UNIT --reason TEXT`, and then run again.",
+    "truncated": "To allow longer replies, raise max_tokens in the plan and start a new ledger. "
+    "To go on as it is, type the same command.",
     "interrupt": "Type the same command to go on.",
 }
 
@@ -58,12 +64,16 @@ def run_study(
     reason: str | None = None,
     say: Callable[[str], None] | None = None,
     confirm: Callable[[], object] = lambda: None,
+    yes: bool = False,
+    ask: Callable[[str], bool] | None = None,
 ) -> Receipt:
     """Start a study or resume it, and return the ledger's head. Raises `RunStopped` if it ends unfinished.
 
     `study` is the file of a user's study, and `trust_code` takes it from the ledger instead. With `earlier`
     and `reason`, the ledger is derived from another. `say` receives notices and progress. `confirm` is called
     before the first real spending, and raises to prevent it.
+
+    A key goes to an address that only the ledger names if `yes` is set, or if `ask` answers true.
     """
     path = Path(ledger)
     tell: Callable[[str], None] = say or (lambda _: None)
@@ -77,7 +87,11 @@ def run_study(
         source = _earlier(path, state, earlier)
         _check_world(path, state, source, sandbox)
         holder = path if state.registration else earlier if trust_code else None
-        ready = partial(_check_ready, sandbox=sandbox, register_only=register_only)
+        planned_in = source.history.state if source and not state.registration else state
+        consent = _consent(planned_in, plan is not None, yes, tell, ask)
+        ready = partial(
+            _check_ready, state=state, consent=consent, tell=tell, sandbox=sandbox, calls=not register_only
+        )
         code = open_study(holder, study, trust_code)
         request = Request(path, plan, code, sandbox, amend, source, reason, ready, tell)
         setup, entries = prepare_resume(request, state) if state.registration else prepare_new(request)
@@ -95,10 +109,10 @@ def run_study(
                 lock.enter_context(sole_runner(path))
                 if read_history(path).state.registration:
                     raise InputError(f"Another process has begun {path} meanwhile. Type the command again.")
-            writer.append_many([*_interrupted(state), *entries])
+            writer.append_many([*interrupted(state, batched_units=()), *entries])
             remember(setup.code)
             if not (register_only or ended):
-                _execute(setup, history, writer, source, sandbox, limit, say)
+                _execute(setup, history, writer, source, sandbox, limit, say, consent)
         return _head(path)
 
 
@@ -115,7 +129,7 @@ def stop_study(ledger: StrPath, reason: str) -> Receipt:
         with Ledger(path) as writer:
             writer.append_many(
                 [
-                    *_interrupted(state),
+                    *interrupted(state),
                     ("study.stopped", {"reason": reason, "units_ended": state.units_ended}),
                 ]
             )
@@ -151,33 +165,33 @@ def _check_world(path: Path, state: State, earlier: Earlier | None, sandbox: boo
         )
 
 
-def _check_ready(setup: Setup, sandbox: bool, register_only: bool) -> None:
-    from .clients import provider_address, read_key
+def _consent(
+    state: State, plan_given: bool, yes: bool, tell: Callable[[str], None], ask: Callable[[str], bool] | None
+) -> Consent:
+    """`state` is that of the ledger which the plan may come from."""
+    if yes or not state.registration:
+        return Consent((), tell, ask)
+    # A key that a plan file leaves out takes its registered value.
+    return Consent(addresses_in(state.plan) if plan_given else None, tell, ask)
 
-    if register_only:
+
+def _check_ready(
+    setup: Setup, state: State, consent: Consent, tell: Callable[[str], None], sandbox: bool, calls: bool
+) -> None:
+    from .clients import check_connections, notices
+
+    plan, code = setup.plan, setup.code
+    refuse_keys_in_addresses(plan, state.plan)
+    if not calls:
         return
-    setup.plan.check_ready(sandbox)
+    plan.check_ready(sandbox)
     if not sandbox:
-        provider_address(setup.plan.operations)
-        for variable in ("ANTHROPIC_API_KEY", *setup.plan.key_variables()):
-            read_key(variable)
-
-
-def _interrupted(state: State) -> list[Entry]:
-    """An outcome for each attempt that an earlier process left without one."""
-    pending = {
-        "model": state.spend.in_flight,
-        "http": sorted(state.http_in_flight),
-        "work": sorted(state.work_in_flight),
-    }
-    entries: list[Entry] = []
-    for kind, attempts in pending.items():
-        for key, attempt in attempts:
-            unit = state.unit_of.get((kind, key))
-            entries.append(
-                (f"{kind}.interrupted", {"attempt": attempt} | ({} if unit is None else {UNIT: unit}), key)
-            )
-    return entries
+        check_connections(plan)
+        own_files = code.files.values() if code and not code.from_ledger else ()
+        consent.trust([setup.given, *(file.decode(errors="replace") for file in own_files)])
+        consent.require(planned_endpoints(plan))
+    for notice in notices(plan, sandbox):
+        tell(notice)
 
 
 def _execute(
@@ -188,14 +202,15 @@ def _execute(
     sandbox: bool,
     limit: int | None,
     say: Callable[[str], None] | None,
+    consent: Consent,
 ) -> None:
     from .calls import Calls
     from .clients import Clients
 
     plan, code, state = setup.plan, setup.code, history.state
     with active(code), ExitStack() as stack:
-        address = stack.enter_context(serve(*setup.services())) if sandbox else None
-        clients = Clients(plan.operations, address)
+        address = stack.enter_context(serve(*with_batches(setup.services()))) if sandbox else None
+        clients = Clients(plan, address, consent)
         writer.append("run.started", {"address": clients.address, "limit": limit})
         history.catch_up()
         journal = Journal(writer, history)
@@ -206,13 +221,13 @@ def _execute(
         performer = LivePerformer(
             journal, calls, keys=known_keys(plan), limit=limit, earlier=earlier, first_units=first_units
         )
-        progress = Progress(state, plan, limit, say) if say else None
+        progress = Progress(state, plan, limit, say, journal.notices) if say else None
         pause = supervise(performer.execute(setup.study, plan, history), journal, progress)
     if pause:
         head = writer.append("run.paused", {**pause._asdict(), "units_ended": state.units_ended})
     else:
         head = writer.append("study.finished", {})
-    if isinstance(error := journal.error, CheckFailed | RunStopped):
+    if isinstance(error := journal.error, CheckFailed | RunStopped | NotAllowed):
         raise error
     if pause:
         cause = f"the study raised {explain(error)}" if error else pause.message

@@ -27,6 +27,8 @@ class Setup:
     code: StudyCode | None = None
     stated: Sequence[str] = ()
     """The top-level keys of the plan that were not left to their defaults."""
+    given: Any = None
+    """The values in the plan that the caller gave, if there was one."""
 
     def services(self, plan: Plan | None = None) -> Sequence[Handler]:
         return self.study.services(plan or self.plan, self.materials.questions, self.materials.tables)
@@ -75,7 +77,7 @@ def set_up(
             plan, folder_of, state if registered else kept, earlier if given is None else None
         )
         plan = check_plan(study, plan_values(with_materials(plan, materials)), source, folder=folder)
-    return Setup(study, plan, materials, code, stated)
+    return Setup(study, plan, materials, code, stated, None if given is None else values)
 
 
 def _values(

@@ -41,7 +41,11 @@ class Status:
     conflicts: int
     retries: int
     interrupted: int
+    truncated: int
+    """Replies that were cut short."""
+    empty: int
     paused: str | None
+    warning: str
     events: int
     head: str
     next: str
@@ -69,6 +73,7 @@ class Status:
             "Spend": spend,
             "Incidents": f"blocks {self.blocks:,}, conflicts {self.conflicts:,}, retries {self.retries:,}, "
             f"interrupted {self.interrupted:,}",
+            **({"Warning": self.warning} if self.warning else {}),
             "Head": f"event {self.events}, {self.head}",
             "Next": self.next,
         }
@@ -106,13 +111,16 @@ def status_of(path: Path, state: State, end: Position) -> Status:
         input_tokens=spend.input_tokens,
         output_tokens=spend.output_tokens,
         usd=round(spend.usd, 9),
-        unknown_usd=round(spend.unknown_usd + sum(spend.in_flight.values()), 9),
+        unknown_usd=round(spend.unknown_usd + spend.in_flight_usd, 9),
         unpriced_calls=spend.unpriced,
         max_usd=caps.get("max_usd"),
         blocks=counts["model.blocked"],
         conflicts=state.conflicts,
         retries=spend.retries,
         interrupted=counts["model.interrupted"] + counts["http.interrupted"],
+        truncated=state.replies.cut,
+        empty=state.replies.empty,
+        warning=state.replies.warning(),
         paused=state.pause["message"] if state.pause and stage == "unfinished" else None,
         events=end.seq,
         head=end.hash,
@@ -133,6 +141,8 @@ def _next(ledger: str, stage: str, state: State) -> str:
     amend = ""
     if cause.startswith("max_"):
         amend = " --plan PLAN --amend REASON, with a higher cap in PLAN"
+    elif cause == "set_aside":
+        amend = f" to try again, or first: studyledger drop {ledger} UNIT --reason TEXT"
     elif cause == "error" and study:
         amend = " --amend REASON, once the study is mended"
     return f"studyledger run {ledger}{study}{sandbox}{amend}"

@@ -3,6 +3,7 @@
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -94,6 +95,14 @@ class Batches:
             lines.append(orjson.dumps({"custom_id": item["custom_id"], **result}) + b"\n")
         self._files[batch.id] = b"".join(lines)
         batch.succeeded = succeeded
+
+
+def with_batches(handlers: Sequence[Handler]) -> list[Handler]:
+    """These handlers, and the batch APIs on top of them."""
+    return [
+        *handlers,
+        Batches(lambda request: next(filter(None, (each(request) for each in handlers)), None)),
+    ]
 
 
 def _described(batch: _Batch, address: str = "") -> dict[str, Any]:

@@ -9,6 +9,9 @@ from functools import reduce
 from typing import Any, cast
 
 from ...schemas.events import UNIT
+from ..models.prices import BATCH_SHARE
+from .batch_state import BATCH_EVENTS, BatchState, attempt_id
+from .replies import Replies
 
 MODEL_OUTCOMES = ("model.responded", "model.blocked", "model.failed", "model.interrupted")
 HTTP_OUTCOMES = ("http.responded", "http.failed", "http.interrupted")
@@ -27,6 +30,8 @@ BATTERY = "battery"
 @dataclass
 class Spend:
     calls: int = 0
+    free: int = 0
+    """Failed attempts that are known to have cost nothing. The cap on calls does not count them."""
     retries: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -40,13 +45,18 @@ class Spend:
         default_factory=dict[tuple[str | None, int], float]
     )
     """The ceiling of each attempt that has no outcome yet, by key and number."""
+    in_flight_usd: float = 0.0
 
-    def cap_in_the_way(self, ceiling_usd: float, operations: Mapping[str, Any]) -> str | None:
+    def cap_in_the_way(self, request: Mapping[str, Any], operations: Mapping[str, Any]) -> str | None:
         """The cap that one more attempt could break, if all those in flight cost the most they can."""
-        if self.calls >= operations["max_calls"]:
+        if self.calls - self.free >= operations["max_calls"]:
             return "max_calls"
-        committed = self.usd + self.unknown_usd + sum(self.in_flight.values())
-        return "max_usd" if committed + ceiling_usd > operations["max_usd"] + 1e-9 else None
+        committed = self.usd + self.unknown_usd + self.in_flight_usd
+        return "max_usd" if committed + _ceiling(request) > operations["max_usd"] + 1e-9 else None
+
+
+def _ceiling(request: Mapping[str, Any]) -> float:
+    return (request["ceiling_usd"] or 0.0) * (BATCH_SHARE if request.get("batch") else 1)
 
 
 @dataclass
@@ -73,6 +83,8 @@ class State:
     """For each unit inside another, that other."""
     outer_units: set[str] = field(default_factory=set[str])
     spend: Spend = field(default_factory=Spend)
+    replies: Replies = field(default_factory=Replies)
+    batches: BatchState = field(default_factory=BatchState)
     http_in_flight: set[tuple[str | None, int]] = field(default_factory=set[tuple[str | None, int]])
     work_in_flight: set[tuple[str | None, int]] = field(default_factory=set[tuple[str | None, int]])
     unit_of: dict[tuple[str, str | None], str] = field(default_factory=dict[tuple[str, str | None], str])
@@ -85,6 +97,7 @@ class State:
     """Events by type."""
     pause: dict[str, Any] | None = None
     """Why the last process left, if it said."""
+    causes_of_pauses: set[str] = field(default_factory=set[str])
     answered_by: set[str] = field(default_factory=set[str])
     simulated: bool = False
     from_sandbox: dict[str, bool] = field(default_factory=dict[str, bool])
@@ -132,7 +145,7 @@ class State:
             self._request(key, data)
             self._open("model", key, data)
         elif type in MODEL_OUTCOMES:
-            self._settle(key, data)
+            self._settle(type, key, data)
             self.unit_of.pop(("model", key), None)
         elif type in UNIT_EVENTS:
             self._unit(type, data)
@@ -192,6 +205,9 @@ class State:
             self.rehearsal = dict(data)
         elif type in ("run.started", "run.paused"):
             self.pause = dict(data) if type == "run.paused" else None
+            self.causes_of_pauses.update([self.pause["cause"]] if self.pause else ())
+        elif type in BATCH_EVENTS:
+            self.batches.apply(type, data)
 
     def _note_files(self, data: Mapping[str, Any]) -> None:
         self.study_sha256, self.main = data["study_sha256"], data.get("main")
@@ -206,11 +222,20 @@ class State:
         spend.calls += 1
         spend.retries += data["attempt"] > 1
         spend.unpriced += data["ceiling_usd"] is None
-        spend.in_flight[key, data["attempt"]] = data["ceiling_usd"] or 0.0
+        spend.in_flight[key, data["attempt"]] = ceiling = _ceiling(data)
+        spend.in_flight_usd += ceiling
+        if data.get("batch"):
+            self.batches.waiting[attempt_id(key, data["attempt"])] = None
 
-    def _settle(self, key: str | None, data: Mapping[str, Any]) -> None:
+    def _settle(self, type: str, key: str | None, data: Mapping[str, Any]) -> None:
         spend = self.spend
         ceiling = spend.in_flight.pop((key, data["attempt"]), 0.0)
+        spend.in_flight_usd = spend.in_flight_usd - ceiling if spend.in_flight else 0.0
+        if self.batches.waiting:
+            self.batches.waiting.pop(attempt_id(key, data["attempt"]), None)
+        if type == "model.responded":
+            self.replies.add(data)
+        spend.free += type == "model.failed" and data.get("cost_usd") == 0
         spend.input_tokens += data.get("input_tokens") or 0
         spend.output_tokens += data.get("output_tokens") or 0
         if data.get("model"):

@@ -96,7 +96,7 @@ def test_each_agent_can_have_its_own_model(tmp_path, ledger):
 @pytest.mark.parametrize(
     "fault",
     [
-        error(429, "rate_limit_error", **{"retry-after": "3600"}),
+        error(429, "rate_limit_error", **{"retry-after": "0.01"}),
         error(529, "overloaded_error", **{"retry-after": "nan"}),
         error(409),
         Response(200, b"<html>Please sign in</html>", {"content-type": "text/html"}),
