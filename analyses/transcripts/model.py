@@ -22,7 +22,7 @@ class Note:
 
 
 @dataclass
-class Attempt:
+class ShownAttempt:
     number: int
     outcome: str = "no outcome yet"
     """Such as "responded", "blocked" or "HTTP 409"."""
@@ -52,7 +52,7 @@ class Call:
     earlier: list[Turn] = field(default_factory=list[Turn])
     """The turns that the transcript has shown already, with that call."""
     turns: list[Turn] = field(default_factory=list[Turn])
-    attempts: list[Attempt] = field(default_factory=list[Attempt])
+    attempts: list[ShownAttempt] = field(default_factory=list[ShownAttempt])
     readings: list[Note] = field(default_factory=list[Note])
     """What the study logged under the same key, after the reply."""
     withheld: bool = False

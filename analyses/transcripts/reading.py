@@ -15,7 +15,7 @@ from ...ledger.steps.history import family
 from ...ledger.steps.texts import whole_request
 from ...schemas.events import UNIT
 from .index import Index, Unit
-from .model import Attempt, Call, Note, Transcript
+from .model import Call, Note, ShownAttempt, Transcript
 
 
 def read_transcript(index: Index, unit: Unit) -> Transcript:
@@ -62,7 +62,7 @@ class _Reader:
         step = family(event.type), event.key
         if event.type.endswith(".requested"):
             call = self._calls.get(step) or self._new_call(event)
-            attempt = Attempt(int(event.data.get("attempt", len(call.attempts) + 1)))
+            attempt = ShownAttempt(int(event.data.get("attempt", len(call.attempts) + 1)))
             call.attempts.append(attempt)
             if step not in self._calls:
                 self.entries.append(self._calls.setdefault(step, call))
@@ -117,7 +117,7 @@ class _Reader:
         self._conversations[tuple(turns)] = call
 
 
-def _settle(attempt: Attempt, event: Event) -> None:
+def _settle(attempt: ShownAttempt, event: Event) -> None:
     data, (service, _, outcome) = event.data, event.type.partition(".")
     status = data.get("status") or 0
     facts = ", ".join(outcome_facts(event))
