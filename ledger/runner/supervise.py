@@ -63,7 +63,7 @@ def supervise(
 def _discard_notices() -> None:
     with suppress(OSError, ValueError):
         try:
-            sys.stderr.flush()
+            print(file=sys.stderr, flush=True)
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 

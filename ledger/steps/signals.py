@@ -1,10 +1,11 @@
 """How a unit, or a lane of a run, ends early."""
 
-import sys
+import os
 import traceback
 from pathlib import Path
 
 EXITS = (SystemExit, KeyboardInterrupt)
+_PYTHON = (os.path.dirname(os.__file__), "<frozen")
 
 
 class Dropped(Exception):
@@ -39,9 +40,7 @@ def explain(error: BaseException) -> str:
     place = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
         module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
-        installed = module.startswith("studyledger.") or file.startswith(
-            (sys.prefix, sys.base_prefix, "<frozen")
-        )
+        installed = module.startswith("studyledger.") or "-packages" in file or file.startswith(_PYTHON)
         if not installed or module.startswith("studyledger.ledger.studies."):
             place = f" ({Path(frame.f_code.co_filename).name}, line {line})"
     text = f"{type(error).__name__}: {error}{place}"
