@@ -37,3 +37,8 @@ def prompts(provider):
     import orjson
 
     return [orjson.loads(request.body)["messages"][-1]["content"] for request in provider.requests]
+
+
+def only_for_real(prompt):
+    """A second call that the rehearsal never reaches, since the stand-in does not say Paris."""
+    return f"if 'Paris' in (await run.ask(f'a/{{n}}', 'x')).text: await run.ask(f'b/{{n}}', {prompt})"

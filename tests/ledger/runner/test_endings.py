@@ -9,7 +9,7 @@ import time
 
 import pytest
 from support import STUDYLEDGER, events
-from support.own_studies import write_study
+from support.own_studies import only_for_real, write_study
 from support.runs import Provider, message, small_plan, start, wait_until
 
 from studyledger.analyses import audit
@@ -83,7 +83,7 @@ def test_sys_exit_in_a_protocol_is_like_ctrl_c(tmp_path, ledger, provide, monkey
 
 def test_a_prompt_that_holds_a_key_is_neither_sent_nor_logged(tmp_path, ledger, provide):
     provider = provide(Provider())
-    trial = "if 'Paris' in (await run.ask(f'a/{n}', 'x')).text: await run.ask(f'b/{n}', os.environ['ANTHROPIC_API_KEY'])"
+    trial = only_for_real("os.environ['ANTHROPIC_API_KEY']")
     with pytest.raises(RunStopped, match="holds the key in ANTHROPIC_API_KEY"):
         run_study(ledger, study=write_study(tmp_path, trial, top="import os"))
     assert not any(step.startswith("b/") for step in provider.steps)

@@ -31,7 +31,11 @@ def test_a_block_stops_the_lanes_of_a_nested_gather(tmp_path, ledger, provide):
 
 
 def test_work_is_done_once_and_read_back_ever_after(tmp_path, ledger):
-    top = f"def roll(n):\n    with open({str(tmp_path / 'done')!r}, 'a') as file: file.write(str(n))\n    return random.random()"
+    top = f"""
+    def roll(n):
+        with open({str(tmp_path / "done")!r}, "a") as file: file.write(str(n))
+        return random.random()
+    """
     trial = "await run.ask(f'a/{n}', str(await run.once(f'roll/{n}', roll, n, simulated=0.5)))"
     study = write_study(tmp_path, trial, top=top, n=3)
     run_study(ledger, study=study, sandbox=True)

@@ -7,7 +7,7 @@ import shutil
 import openpyxl
 import pytest
 from support import cli, events
-from support.own_studies import prompts, write_study
+from support.own_studies import only_for_real, prompts, write_study
 from support.runs import Provider, rewrite, violations
 
 from studyledger.analyses import analyse, audit, write_report
@@ -50,7 +50,8 @@ def test_what_the_study_reads_is_stored_and_nothing_else(folder, ledger):
     assert list(registered["packages"]) == ["numpy", "studyledger"]
     assert all(name in "".join(said) for name in [*names, "key.txt is not registered", ".env is not"])
     assert b"dummy-key" not in ledger.read_bytes()
-    assert unpack(ledger, out := folder.with_name("out")) == [*names, "plan.toml"]
+    out = folder.with_name("out")
+    assert unpack(ledger, out) == [*names, "plan.toml"]
     assert all((out / name).read_bytes() == (folder / name).read_bytes() for name in names)
     shutil.rmtree(folder)
     assert audit(ledger, trust_code=True).status == audit(ledger, study=out / "small.py").status == 0
@@ -92,7 +93,7 @@ def test_a_file_outside_the_folder_is_refused(folder, ledger, code):
 
 def test_a_file_that_only_real_replies_lead_to_is_not_read_unregistered(folder, ledger, provide):
     provider = provide(Provider())
-    trial = "if 'Paris' in (await run.ask(f'a/{n}', 'x')).text: await run.ask(f'b/{n}', open('prompt.txt').read())"
+    trial = only_for_real("open('prompt.txt').read()")
     with pytest.raises(RunStopped, match=r"files=\["):
         run_study(ledger, study=write_study(folder, trial))
     assert set(prompts(provider)) == {"x"}
