@@ -92,20 +92,18 @@ def drop(db: duckdb.DuckDBPyConnection) -> None:
 
 def define(db: duckdb.DuckDBPyConnection, own: StudyCode | None) -> None:
     db.execute(packaged_sql("core.sql"))
-    define_frozen_tables(db, before=_study_sql(db, own))
-    if not own:
-        db.execute(_study_sql(db, None))
-        return
+    define_frozen_tables(db, before=(sql := _study_sql(db, own)))
+    source = own.path if own else "The study"  # A built-in study's SQL can depend on the ledger's plan.
     try:
-        for statement in db.extract_statements(_study_sql(db, own)):
+        for statement in db.extract_statements(sql):
             if not _DEFINITION.match(statement.query):
                 raise InputError(
-                    f"{own.path}: TABLES may hold only CREATE VIEW, CREATE MACRO and COMMENT ON, so that "
+                    f"{source}: TABLES may hold only CREATE VIEW, CREATE MACRO and COMMENT ON, so that "
                     f"its rows follow the ledger. Rewrite this: {statement.query.strip():.80}"
                 )
             db.execute(statement)
     except duckdb.Error as error:
-        raise InputError(f"{own.path}: the SQL in TABLES failed. {error}") from error
+        raise InputError(f"{source}: the SQL in TABLES failed. {error}") from error
 
 
 def warn_if_unregistered(db: duckdb.DuckDBPyConnection, own: StudyCode) -> None:

@@ -121,7 +121,6 @@ _SUMMARIES: dict[str, Callable[[Data], str]] = {
     "row.frozen": lambda data: _fields(data["values"]),
     "file.stored": _stored,
     "text.stored": _stored,
-    "work.started": _attempt,
     "work.done": lambda data: f"{_attempt(data)}: {_json(data['result'])}",
     "software.changed": lambda data: f"{_fields(data['old'])} to {_fields(data['new'])}",
     "run.paused": _template("{cause}: {message}"),

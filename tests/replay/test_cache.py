@@ -126,10 +126,11 @@ def test_rebuild_does_not_believe_even_a_sealed_cache(ledger, file):
 def test_views_follow_a_late_registration_and_new_sql(ledger, monkeypatch):
     assert rows(append(ledger, registered()), "FROM claims") == []
     packaged = views.packaged_sql
-    monkeypatch.setattr(views, "packaged_sql", lambda name: packaged(name).replace("exposures", "shown"))
-    assert rows(ledger, "FROM shown") == []
+    with monkeypatch.context() as release:
+        release.setattr(views, "packaged_sql", lambda name: f"{packaged(name)}CREATE VIEW added AS SELECT 1;")
+        assert rows(ledger, "FROM added") == [(1,)]
     with pytest.raises(duckdb.CatalogException):
-        rows(ledger, "FROM exposures")
+        rows(ledger, "FROM added")
 
 
 def test_a_second_connection_is_current_while_the_first_keeps_its_rows(ledger):

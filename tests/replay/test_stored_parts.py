@@ -2,8 +2,11 @@
 
 import orjson
 import pytest
+from support import cli, events
 from support.replay_ledgers import append, registered, rows, unit
+from support.runs import Provider
 
+from studyledger.ledger import run_study
 from studyledger.replay import open_tables
 
 
@@ -144,3 +147,46 @@ def test_any_name_stays_text_and_hides_nothing(path):
             assert row[:-1] == ("x", *range(len(names)))
         assert db.execute("SELECT count(*) FROM events, claims_1").fetchone() == (len(names) + 2,)
         assert db.execute("FROM claims").fetchall() == []
+
+
+STUDY = """
+import random
+from studyledger.ledger import Items, Plan, Size, Study
+
+RULES = "".join(random.Random(0).choices('ab é😀"\\\\\\n', k=9000))
+
+class Talks(Plan):
+    items: Items
+
+    def size(self):
+        return Size(unit="talk", units=3, calls=9, prompt_tokens=50_000)
+
+async def protocol(run, plan):
+    async def talk(id):
+        turns = [{"role": "user", "content": run.items()[id]["text"] + RULES}]
+        for n in range(3):
+            reply = await run.ask(f"turn/{id}/{n}", turns, system=RULES[::-1])
+            turns = [*turns, reply.message, {"role": "user", "content": RULES[n:] if n else "And?"}]
+        await run.once(f"count/{id}", len, id)
+
+    await run.each(list(run.items()), talk, phase="main")
+
+study = Study("talks", Talks, protocol)
+TABLES = "CREATE VIEW asked AS SELECT text, count(*) FROM items JOIN model_calls ON unit = id GROUP BY ALL"
+"""
+
+
+def test_the_tables_of_a_real_run_hold_the_requests_that_the_server_got(path, tmp_path, provide):
+    (study := tmp_path / "talks.py").write_text(STUDY, encoding="utf-8")
+    (tmp_path / "items.csv").write_text("id,text\na,one\nb,two\nc,⟦ab:0:1⟧\n", encoding="utf-8")
+    (plan := tmp_path / "plan.toml").write_text('study = "talks"\nitems = "items.csv"\n')
+    server = provide(Provider())
+    run_study(path, plan, study=study)
+    stored = [event["data"] for event in events(path, "model.requested")]
+    assert any("texts" in data and "continues" in data for data in stored)
+    sent = [orjson.loads(request.body) for request in server.requests]
+    assert sorted(map(orjson.dumps, requests(path))) == sorted(map(orjson.dumps, sent))
+    assert sorted(rows(path, "FROM asked", study=study)) == [("one", 3), ("two", 3), ("⟦ab:0:1⟧", 3)]
+    assert rows(path, "SELECT DISTINCT phase, status FROM units") == [("main", "finished")]
+    shown = cli("tail", path, "-n", 100).stdout
+    assert "_salt" not in shown and "turn/a/1  attempt 1 to" in shown
