@@ -236,7 +236,8 @@ def test_dropped_questions_say_where_they_ended_and_are_counted_with_what_they_h
 
 
 def test_a_mixed_population_shows_whose_claims_survive_and_who_adopts_them(tmp_path):
-    models = [{"name": "claude-haiku-a"}, {"name": "claude-haiku-b"}]
+    free = {"input_usd_per_million": 0, "output_usd_per_million": 0}
+    models = [{"name": "claude-haiku-a", **free}, {"name": "claude-haiku-b", **free}]
     result = scripted(
         tmp_path,
         [("true", 0.4), ("Wrong", 0.9)],
