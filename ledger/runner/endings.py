@@ -10,9 +10,9 @@ from ..log.writer import Ledger, Receipt
 from ..models.keys import known_keys
 from ..models.received import without_keys
 from ..steps.history import read_history
+from ..steps.labels import labelled
 from ..steps.own_failures import SET_ASIDE, OwnFailures
 from ..steps.state import State
-from .journal import labelled
 from .lock import sole_runner
 from .registration import Entry
 

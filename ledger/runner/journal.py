@@ -1,16 +1,15 @@
 """What a live run writes, and whether it may go on."""
 
 import asyncio
-import secrets
 from collections import deque
 from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
-from ...schemas.events import SALT, UNIT
 from ..log.format import Event
 from ..log.writer import Ledger
 from ..steps.history import History
+from ..steps.labels import labelled
 from ..steps.performer import Step
 from ..steps.signals import Halt
 from .shortening import Shortener
@@ -21,12 +20,6 @@ class Pause(NamedTuple):
 
     cause: str
     message: str
-
-
-def labelled(data: dict[str, Any], unit: str | None = None) -> dict[str, Any]:
-    """The data of a step as it is stored."""
-    salt = secrets.token_urlsafe(16)
-    return {**data, SALT: salt} if unit is None else {**data, UNIT: unit, SALT: salt}
 
 
 class Journal:

@@ -13,6 +13,7 @@ from ..log.writer import Ledger
 from ..models.calls import wire_versions
 from ..steps.differences import Difference, differences
 from ..steps.history import read_history
+from ..steps.labels import labelled
 from ..steps.state import BATTERY, State
 from ..study.code import StudyCode
 from ..study.discovery import packages_of
@@ -20,7 +21,6 @@ from ..study.files import file_data, fingerprints
 from ..study.materials import Materials
 from ..study.plans import plan_values, read_plan, stored_plan
 from .caps import with_caps
-from .journal import labelled
 from .setup import Setup
 
 Entry = tuple[str, dict[str, Any], str | None]
