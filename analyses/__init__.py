@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from .analysis import analyse
     from .auditor.checks import audit
     from .power.grid import power_of
+    from .publish.package import write_package
+    from .publish.registration import write_registration
     from .report.charts import forest_plot
     from .report.page import write_report
     from .results import Figure, Result, Section, Table, summary
@@ -28,6 +30,8 @@ __all__ = [
     "power_of",
     "slope",
     "summary",
+    "write_package",
+    "write_registration",
     "write_report",
 ]
 __getattr__ = exports(
@@ -37,6 +41,8 @@ __getattr__ = exports(
         ".auditor.checks": ["audit"],
         ".power.grid": ["power_of"],
         ".report.charts": ["forest_plot"],
+        ".publish.package": ["write_package"],
+        ".publish.registration": ["write_registration"],
         ".report.page": ["write_report"],
         ".statistics.clustered": ["Effect", "holm"],
         ".statistics.contrasts": ["contrast", "slope"],

@@ -10,6 +10,7 @@ import orjson
 from duckdb import DuckDBPyConnection
 
 from ..ledger.log.reader import StrPath
+from ..ledger.log.stubs import closing_event
 from ..ledger.steps.performer import Note
 from ..ledger.steps.signals import explain
 from ..ledger.study.code import StudyCode, StudySource, active, open_study, stored_code
@@ -63,6 +64,12 @@ def result_of(found: Examination, ledger: StrPath) -> Result:
         raise InputError(
             f"{ledger} has no registered plan, so it has no analysis. Query it with `studyledger sql`."
         )
+    if (closing := closing_event(ledger)) and not closing.data.get("analysable"):
+        raise InputError(
+            f"{ledger} is a withheld copy, and its analysis was not shown to give the original's "
+            "numbers without "
+            "the withheld text. Analyse the original ledger."
+        )
     if found.code is None:
         raise InputError(
             f"{ledger} holds the study {found.audit.study!r}. Name its file with --study FILE, or use "
@@ -85,9 +92,9 @@ def examine(
     audit, definition, plan = audited.audit, audited.study, audited.plan
     if broken := [found.text for found in audit.deviations if found.kind == "broken_chain"]:
         raise CheckFailed(f"{path}: {broken[0]} See `studyledger verify`.")
-    with _tables(path, audited, code) as db:
+    with audited_tables(path, audited, code) as db:
         result = None
-        if definition and plan and definition.analyse:
+        if definition and plan and definition.analyse and audited.analysable:
             try:
                 result = _call("analyse", definition, code, db, plan)
                 exploration = _call("explore", definition, code, db, plan) if definition.explore else None
@@ -121,7 +128,7 @@ def try_analysis(ledger: Path, code: StudyCode, plan: Plan) -> None:
                 _call(name, code.study, code, db, plan)
 
 
-def _tables(path: Path, audited: Audited, code: StudyCode | None) -> DuckDBPyConnection:
+def audited_tables(path: Path, audited: Audited, code: StudyCode | None) -> DuckDBPyConnection:
     db = bare_tables(path, audited.audit.events, code)
     for seq, note in enumerate(audited.implied, audited.audit.events + 1):
         db.execute(
@@ -168,7 +175,7 @@ def _as_registered(path: Path, audited: Audited, code: StudyCode, plan: Plan) ->
         original = stored_code(stored, first)
         if not original.study.analyse:
             return "The study was registered with no analysis."
-        with _tables(path, audited, original) as db:
+        with audited_tables(path, audited, original) as db:
             return _call(
                 "analyse", original.study, original, db, stored_plan(original.study.plan, plan_values(plan))
             )

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -61,6 +62,18 @@ def analyse(
 @click.option(
     "--from", "earlier", type=FILE, help="The ledger that this one is derived from, to hold it against."
 )
+@click.option(
+    "--timestamp-root",
+    "timestamp_roots",
+    type=FILE,
+    multiple=True,
+    help="The root certificate of the authority that must have signed the ledger's timestamps.",
+)
+@click.option(
+    "--package",
+    type=FOLDER,
+    help="A folder from `publish`, whose tables and study files must be the ledger's.",
+)
 @json_option
 def audit(
     ledger: Path,
@@ -68,6 +81,8 @@ def audit(
     checkpoints: tuple[Path, ...],
     public_keys: tuple[Path, ...],
     earlier: Path | None,
+    timestamp_roots: tuple[Path, ...],
+    package: Path | None,
     as_json: bool,
 ) -> None:
     """Execute the study again from its log, and disclose each deviation.
@@ -81,12 +96,17 @@ def audit(
     """
     from dataclasses import asdict
 
-    from .auditor.checks import audit as audit_ledger
+    from ..ledger.study.code import open_study
+    from .auditor.checks import audit_with_plan
     from .auditor.disclosure import as_text
 
-    found = audit_ledger(
-        ledger, study=study, checkpoints=checkpoints, public_keys=public_keys, earlier=earlier
-    )
+    code = open_study(ledger, study)
+    further = None
+    if package:
+        from .publish.check import check_package
+
+        further = partial(check_package, package, ledger, code)
+    found = audit_with_plan(ledger, code, checkpoints, public_keys, earlier, timestamp_roots, further).audit
     show(json.dumps(asdict(found)) if as_json else as_text(found))
     sys.exit(found.status)
 

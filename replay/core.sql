@@ -10,6 +10,14 @@ CREATE MACRO as_text(j) AS CASE WHEN json_type(j) = 'VARCHAR' THEN json_extract_
 CREATE MACRO as_boolean(j) AS CASE WHEN json_type(j) = 'BOOLEAN' THEN TRY_CAST(j AS BOOLEAN) END;
 CREATE MACRO as_list(j) AS CASE WHEN json_type(j) = 'ARRAY' THEN json_extract(j, '$[*]') END;
 
+-- The characters in a text field of an event. In a withheld copy, the text's placeholder gives their number.
+CREATE MACRO text_length(data, field) AS coalesce(
+    CASE WHEN as_boolean(data -> '_withheld') THEN
+        TRY_CAST(regexp_extract(as_text(data -> field), '^\[withheld \d+: (\d+) characters\]$', 1) AS BIGINT)
+    END,
+    length(as_text(data -> field))
+);
+
 
 CREATE VIEW registration AS
 SELECT

@@ -40,10 +40,7 @@ def write_result(db: duckdb.DuckDBPyConnection, query: str, format: str, target:
             check_targets(db, statement.query)
             db.execute(statement)
         check_targets(db, last := statements[-1].query)
-        if format == "parquet":
-            _write_parquet(db, last, target)
-        else:
-            target.writelines(piece.encode() for piece in _as_text(db.execute(last), format))
+        write_rows(db, last, format, target)
     except UnicodeError as error:
         raise InputError(f"The query is not UTF-8 text: {error}") from error
     except duckdb.OutOfMemoryException as error:
@@ -52,6 +49,14 @@ def write_result(db: duckdb.DuckDBPyConnection, query: str, format: str, target:
         ) from error
     except duckdb.Error as error:
         raise InputError(f"{error}{_advice(db, error)}") from error
+
+
+def write_rows(db: duckdb.DuckDBPyConnection, select: str, format: str, target: IO[bytes]) -> None:
+    """Write the result of one query, which is ours or has been checked."""
+    if format == "parquet":
+        _write_parquet(db, select, target)
+    else:
+        target.writelines(piece.encode() for piece in _as_text(db.execute(select), format))
 
 
 def _as_text(result: duckdb.DuckDBPyConnection, format: str) -> Iterator[str]:

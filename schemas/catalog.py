@@ -6,10 +6,10 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from . import events
+from . import attestations, events
 from .events import SALT, UNIT, EventData
 
-EVENTS = {model.type: model for model in events.declared_in(events)}
+EVENTS = {model.type: model for module in (events, attestations) for model in events.declared_in(module)}
 
 
 def misfit(model: type[EventData], data: Mapping[str, Any]) -> str | None:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 from .base import Section, Share
 from .models import Model
 from .operations import Operations as Operations
+from .preregistration import Preregistration
 
 MAX_QUESTIONS = 100_000
 
@@ -82,13 +83,15 @@ class Plan(Section):
     study: str = ""
     """The study that this plan is for."""
     seed: int | None = None
-    """Seeds every draw. Unset: taken from the operating system at registration."""
+    """Seeds every draw. Unset: taken from the first timestamp if there is an authority, or else at random."""
     model: Model = Field(default_factory=Model.model_construct)
     battery: Battery | None = None
     operations: Operations = Field(default_factory=Operations.model_construct)
     """The values that `run --amend` may change."""
     sandbox: Sandbox = Field(default_factory=Sandbox.model_construct)
     """The simulated services of `run --sandbox`."""
+    preregistration: Preregistration = Field(default_factory=Preregistration.model_construct)
+    """What only you can write, for `studyledger preregistration`. Every key is optional."""
 
     def size(self) -> Size:
         """How many units and model calls the study needs when nothing goes wrong."""

@@ -26,3 +26,8 @@ def listed(items: Sequence[object]) -> str:
     """The first few items, and how many more there are."""
     more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
     return ", ".join(map(str, items[:_SHOWN])) + more
+
+
+def in_markdown(text: str) -> str:
+    """Text that Markdown shows as it is. An underscore inside a word needs no escape."""
+    return re.sub(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))

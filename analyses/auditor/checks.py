@@ -1,6 +1,6 @@
 """The audit, as a list of checks. It only reads, and executes only the code that its caller trusts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +25,8 @@ from .incidents import Incidents
 from .lineage import check_lineage
 from .lines import valid_events
 from .remarks import Remarks
+from .timestamps import Timestamps
+from .withheld import Withheld
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Audited:
     """As registered, if the study is at hand and the plan is valid."""
     implied: Sequence[Note]
     """The events that complete the units whose calls are all in the log."""
+    analysable: bool
+    """False for a withheld copy whose analysis would not give the original's numbers."""
 
 
 def audit(
@@ -47,10 +51,16 @@ def audit(
     checkpoints: Sequence[StrPath] = (),
     public_keys: Sequence[StrPath] = (),
     earlier: StrPath | None = None,
+    timestamp_roots: Sequence[StrPath] = (),
 ) -> Audit:
     """Derive the deviation disclosure from the log alone. A derived ledger is also held against `earlier`."""
     return audit_with_plan(
-        Path(ledger), open_study(ledger, study, trust_code), checkpoints, public_keys, earlier
+        Path(ledger),
+        open_study(ledger, study, trust_code),
+        checkpoints,
+        public_keys,
+        earlier,
+        timestamp_roots,
     ).audit
 
 
@@ -60,7 +70,10 @@ def audit_with_plan(
     checkpoints: Sequence[StrPath] = (),
     public_keys: Sequence[StrPath] = (),
     earlier: StrPath | None = None,
+    timestamp_roots: Sequence[StrPath] = (),
+    further: Callable[[Audited], tuple[Check, list[Deviation]]] | None = None,
 ) -> Audited:
+    """`further` is one more check, which is made if the others pass."""
     # 1. The chain. The other checks go on with its sound prefix.
     verification, path = verify(path), path.absolute()
     found = _chain(verification)
@@ -68,14 +81,23 @@ def audit_with_plan(
     # 2. Each line's reading and schema, and 3. order and conduct, in one pass.
     history = History(path, verification.end)
     state = history.state
-    conduct, incidents, remarks = Conduct(history, code), Incidents(path, state), Remarks(state)
+    withheld, timestamps = Withheld(verification, state), Timestamps()
+    conduct, incidents, remarks = (
+        Conduct(history, code, withheld.stubs),
+        Incidents(path, state),
+        Remarks(state),
+    )
     keyless, own = list[Event](), list[Event]()
     with active(code):
-        for offset, event in valid_events(path, verification.end, found, conduct.schema_of):
+        for offset, event in valid_events(path, verification.end, found, conduct.schema_of, withheld.stubs):
             if conduct.admits(event):
                 incidents.see(event)
                 remarks.see(event)
-                history.add(offset, event.type, event.key, event.data)
+                timestamps.see(event)
+                if withheld.see(event):
+                    state.apply(event.type, event.key, event.data)
+                else:
+                    history.add(offset, event.type, event.key, event.data)
                 if event.key is None and (
                     event.type in FAMILIES or not history.belongs_to_the_engine(event.type)
                 ):
@@ -89,20 +111,25 @@ def audit_with_plan(
     found += check_lineage(history, Path(earlier)) if earlier else ()
 
     # 5. The study, executed again.
-    obstacle, rerun = _obstacle(state.stage, plan), Reexecution()
+    obstacle, rerun = withheld.obstacle or _obstacle(state.stage, plan), Reexecution()
+    has_a_run = study and plan and state.stage != "imported"
+    if has_a_run and not (is_registered(code, path, state) if code else state.study_sha256 is None):
+        text = "The study's files are not the recorded ones. `run --amend REASON` records a change."
+        found.append(violation("study_file", [], text))
     if study and plan and not obstacle:
-        if not (is_registered(code, path, state) if code else state.study_sha256 is None):
-            text = "The study's files are not the recorded ones. `run --amend REASON` records a change."
-            found.append(violation("study_file", [], text))
         with active(code):
-            rerun = reexecute(study.protocol, study.events, plan, history, keyless=keyless)
+            rerun = reexecute(
+                study.protocol, study.events, plan, history, keyless=keyless, repeats=withheld.repeats
+            )
         found += _deviations(rerun)
         for note in (note for note in rerun.implied if note.type in UNIT_EVENTS):
             incidents.see(Event(0, "", note.type, note.key, note.data, "", ""))
             state.apply(note.type, note.key, note.data)
 
-    # 6. Checkpoints, for what the log cannot show about itself.
-    covered, contradicted = _checkpoints(verification, checkpoints, public_keys)
+    # 6. Checkpoints and timestamps, for what the log cannot show about itself.
+    covered, contradicted, sizes = _checkpoints(verification, checkpoints, public_keys)
+    dated, misdated = timestamps.check(verification, timestamp_roots)
+    found += [*misdated, *withheld.deviations(sizes)]
 
     drops = list(incidents.drops(study.contingencies if study else {}))
     with active(code):
@@ -136,14 +163,24 @@ def audit_with_plan(
             Check("order and conduct", bool(attrition), "" if attrition else obstacle),
             Check("re-execution of the study", not obstacle, obstacle),
             *([lineage] if state.derived else []),
+            *withheld.checks(),
             covered,
+            *dated,
         ),
         summary="",
         disclosure="",
     )
+    analysable = withheld.closing is None or withheld.closing.analysable
+    if further and result.ok:
+        check, failed = further(Audited(result, study, plan, rerun.implied, analysable))
+        result = replace(
+            result, ok=not failed, checks=(*result.checks, check), deviations=(*failed, *deviations)
+        )
     result = replace(result, status=1 if not result.ok else 4 if left_out(result) else 0)
-    result = replace(result, summary=summarise(result, drops, remarks.warnings()))
-    return Audited(replace(result, disclosure=disclose(result, drops)), study, plan, rerun.implied)
+    result = replace(result, summary=summarise(result, drops, [*withheld.warnings(), *remarks.warnings()]))
+    return Audited(
+        replace(result, disclosure=disclose(result, drops)), study, plan, rerun.implied, analysable
+    )
 
 
 def _declared(study: Study, plan: Plan | None, own: Sequence[Event]) -> Iterator[Deviation]:
@@ -207,11 +244,14 @@ def _obstacle(stage: str, plan: Plan | None) -> str:
 
 def _checkpoints(
     chain: Verification, files: Sequence[StrPath], keys: Sequence[StrPath]
-) -> tuple[Check, list[Deviation]]:
+) -> tuple[Check, list[Deviation], list[int]]:
+    """Also gives the size of each checkpoint that holds."""
     if not files and not keys:
-        return Check(
-            "checkpoints", False, "none given, so a cut tail or a consistent rewrite would not show"
-        ), []
+        return (
+            Check("checkpoints", False, "none given, so a cut tail or a consistent rewrite would not show"),
+            [],
+            [],
+        )
     results = check_against(chain, files, keys)
     held = [
         f"events 1 to {r.size}, {f'signed by {r.signer}' if r.signer else 'no signature checked'}"
@@ -221,4 +261,4 @@ def _checkpoints(
     failed = [
         violation("checkpoint", [], f"Checkpoint {r.file.name}: {r.problem}.") for r in results if not r.ok
     ]
-    return Check("checkpoints", True, "; ".join(held)), failed
+    return Check("checkpoints", True, "; ".join(held)), failed, [r.size or 0 for r in results if r.ok]

@@ -2,7 +2,7 @@
 
 import builtins
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from pydantic import ValidationError
@@ -27,18 +27,19 @@ from .findings import Deviation, violation
 from .materials import material_problem
 
 _BETWEEN_RUNS = ("model.interrupted", "http.interrupted", "work.interrupted")
-_AFTER_THE_END = ("study.amended", "software.changed", "file.stored")
+_AFTER_THE_END = ("study.amended", "software.changed", "file.stored", "study.stamped")
 
 
 class Conduct:
     """Sees each valid event in order, just before `state` does."""
 
-    def __init__(self, history: History, code: StudyCode | None) -> None:
+    def __init__(self, history: History, code: StudyCode | None, stubs: Container[int]) -> None:
         self.study: Study | None = None
         self.plan: Plan | None = None
         """As registered, if the study is at hand and the plan is valid."""
         self._history, self._state, self._file = history, history.state, code
         self._own_types: dict[str, type[EventData]] = {}
+        self._stubs = stubs
         self._running = False
         self._failures = OwnFailures()
         self._asked: dict[str | None, object] = {}
@@ -79,7 +80,7 @@ class Conduct:
             self._break("after_the_end", event, f"The log goes on after the study was {state.stage}.")
         elif type == "unit.dropped" and event.data.get("reason") is not None:
             self._check_drop(event)
-        elif type == "text.stored" or (type in BATCH_EVENTS and self._running):
+        elif type in ("text.stored", "study.stamped") or (type in BATCH_EVENTS and self._running):
             pass
         elif type in _BETWEEN_RUNS or is_about_the_run(type):
             self._running = type == "run.started"
@@ -155,7 +156,8 @@ class Conduct:
 
     def _check(self, event: Event) -> bool:
         state, data = self._state, event.data
-        if found := material_problem(event, self._history, self.plan):
+        has_no_fingerprint = event.seq in self._stubs and event.type in ("file.stored", "battery.frozen")
+        if not has_no_fingerprint and (found := material_problem(event, self._history, self.plan)):
             self._break(found[0], event, found[1])
         match event.type:
             case "unit.started" if (data.get("phase") is None) != (state.engine == 1):

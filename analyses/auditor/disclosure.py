@@ -4,15 +4,17 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ...schemas.wording import counted, listed, printable
+from ...schemas.wording import counted, in_markdown, listed, printable
 from .findings import Audit, Check, Deviation
+from .timestamps import TIMESTAMPS
+from .withheld import WITHHELD_LINES
 
 _STATES = {
     "unfinished": "The run is UNFINISHED, so these numbers can still change.",
     "stopped": "The study was stopped early.",
     "imported": "The data were IMPORTED, and the log cannot vouch for how they were gathered.",
 }
-_OPTIONAL = ("checkpoints", "the earlier ledger")
+_OPTIONAL = ("checkpoints", "the earlier ledger", TIMESTAMPS)
 """Checks that need more than the ledger and its study."""
 DERIVED = "DERIVED: this plan was registered after an earlier ledger had been run, not before the data."
 
@@ -57,29 +59,29 @@ def summarise(audit: Audit, drops: Sequence[Deviation], warnings: Sequence[str])
 def left_out(audit: Audit) -> list[Check]:
     """The checks that this ledger calls for, and did not get."""
     if audit.state in ("unregistered", "imported"):
-        return []
+        return [check for check in audit.checks if check.name == WITHHELD_LINES]
     return [check for check in audit.checks if not check.applied and check.name not in _OPTIONAL]
 
 
 def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
-    blocks = ["## Deviation disclosure", *map(_plain, audit.summary.split("\n"))]
+    blocks = ["## Deviation disclosure", *map(in_markdown, audit.summary.split("\n"))]
     if rest := [deviation for deviation in audit.deviations if deviation not in drops]:
         blocks.append(
-            "\n".join(f"- {'' if d.allowed else '**Violation.** '}{_plain(_cited(d))}" for d in rest)
+            "\n".join(f"- {'' if d.allowed else '**Violation.** '}{in_markdown(_cited(d))}" for d in rest)
         )
     blocks += [_fenced(deviation.diff) for deviation in audit.deviations if deviation.diff]
-    blocks += [_plain(remark) for remark in audit.remarks if printable(remark) not in audit.summary]
+    blocks += [in_markdown(remark) for remark in audit.remarks if printable(remark) not in audit.summary]
     if audit.attrition:
-        rows = [f"| {_plain(stage.label)} | {stage.count:,} |" for stage in audit.attrition]
-        blocks.append("\n".join([f"| Stage | {_plain(audit.unit.capitalize())}s |", "|---|--:|", *rows]))
+        rows = [f"| {in_markdown(stage.label)} | {stage.count:,} |" for stage in audit.attrition]
+        blocks.append("\n".join([f"| Stage | {in_markdown(audit.unit.capitalize())}s |", "|---|--:|", *rows]))
     if audit.addresses:
-        blocks.append(_plain(f"Calls went to {listed(audit.addresses)}."))
+        blocks.append(in_markdown(f"Calls went to {listed(audit.addresses)}."))
     applied = "; ".join(c.name + (f" ({c.note})" if c.note else "") for c in audit.checks if c.applied)
     skipped = "; ".join(f"{c.name} ({c.note})" for c in audit.checks if not c.applied)
     blocks.append(
         f"Derived by `studyledger audit` from a ledger of {counted(audit.events, 'event')} "
         f"with head hash `{audit.head}`. "
-        + _plain(f"Checked: {applied}." + (f" Not checked: {skipped}." if skipped else ""))
+        + in_markdown(f"Checked: {applied}." + (f" Not checked: {skipped}." if skipped else ""))
     )
     return "\n\n".join(blocks) + "\n"
 
@@ -117,8 +119,3 @@ def _fenced(diff: str) -> str:
 def _cited(deviation: Deviation) -> str:
     seqs = deviation.events
     return deviation.text + (f" (Event{'s' if seqs[1:] else ''} {listed(seqs)}.)" if seqs else "")
-
-
-def _plain(text: str) -> str:
-    """Text that Markdown shows as it is. An underscore inside a word needs no escape."""
-    return re.sub(r"[\\`*\[\]<>|&$~#@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from ...schemas.errors import InputError
 from ..log import disk
-from ..log.format import stated_hash
+from ..log.format import START, Position, stated_hash
 from ..log.reader import StrPath, open_ledger, read_events, read_lines
 from ..log.tree import Tree
 from ..log.verify import Verification, verify
@@ -64,7 +64,7 @@ def checkpoint(path: StrPath, key: StrPath | None = None) -> str:
 
 
 def checkpoint_of(chain: Verification, signer: Signer | None) -> str:
-    text = Head(_origin(chain), chain.events, Tree(leaves(chain)).root()).encode()
+    text = Head(origin(chain), chain.events, Tree(leaves(chain)).root()).encode()
     # A published checkpoint cannot be taken back, so it must not cover an append that may yet fail.
     with open_ledger(chain.path) as file, disk.between_appends(file.fileno(), chain.path) as quiet:
         if not quiet:
@@ -98,19 +98,26 @@ def check_against(
             opened.append((Head.parse(text), file, signer))
         except ValueError as error:
             results[file] = CheckpointResult(file, False, None, None, str(error))
-    tree, stream = Tree(), leaves(chain)
-    for head, file, signer in sorted(opened, key=lambda item: item[0].size):
-        tree.extend(islice(stream, head.size - tree.size))
-        problem = _mismatch(head, chain, tree)
-        results[file] = CheckpointResult(file, problem is None, head.size, signer, problem)
+    problems = mismatches(chain, [head for head, _, _ in opened])
+    for head, file, signer in opened:
+        results[file] = CheckpointResult(file, problems[head] is None, head.size, signer, problems[head])
     return [results[file] for file in files]
 
 
-def leaves(chain: Verification) -> Iterator[bytes]:
-    return (unhexlify(stated_hash(line)) for _, line in read_lines(chain.path, end=chain.end))
+def mismatches(chain: Verification, heads: Sequence[Head]) -> dict[Head, str | None]:
+    """For each head, why the ledger does not extend it, or None if it does."""
+    tree, stream, found = Tree(), leaves(chain), dict[Head, str | None]()
+    for head in sorted(heads, key=lambda head: head.size):
+        tree.extend(islice(stream, head.size - tree.size))
+        found[head] = _mismatch(head, chain, tree)
+    return found
 
 
-def _origin(chain: Verification) -> str:
+def leaves(chain: Verification, start: Position = START) -> Iterator[bytes]:
+    return (unhexlify(stated_hash(line)) for _, line in read_lines(chain.path, start=start, end=chain.end))
+
+
+def origin(chain: Verification) -> str:
     created = next(read_events(chain.path, end=chain.end))
     return "studyledger/" + quote(str(created.data.get("id")), safe="")
 
@@ -118,8 +125,8 @@ def _origin(chain: Verification) -> str:
 def _mismatch(head: Head, chain: Verification, tree: Tree) -> str | None:
     if head.size == 0:
         return "it covers no event, so it vouches for nothing"
-    if chain.events and head.origin != _origin(chain):
-        return f"it is of another ledger: {head.origin[:80]}, not {_origin(chain)[:80]}"
+    if chain.events and head.origin != origin(chain):
+        return f"it is of another ledger: {head.origin[:80]}, not {origin(chain)[:80]}"
     if head.size > chain.events:
         return (
             f"it covers {head.size:,} events and the ledger has {chain.events:,} sound ones: its tail is cut"

@@ -12,6 +12,7 @@ MAY_BE_LEFT_OUT = {
     "model": ("request", "response", "response_base64", "headers", "continues", "texts"),
     "http": ("request", "response", "response_base64", "headers"),
     "row": ("values",),
+    "battery": ("sha256",),
 }
 """By the first word of a type: the fields that a stub may empty, numbers and all."""
 

@@ -9,7 +9,7 @@ import click
 from .options import FILE, ledger_argument
 from .terminal import notice, show
 
-_key_option = click.option("--key", type=FILE, help="The private key to sign with, from keygen.")
+key_option = click.option("--key", type=FILE, help="The private key to sign with, from keygen.")
 _public_key_option = click.option(
     "--public-key", "public_keys", type=FILE, multiple=True, help="Require a signature by one of these keys."
 )
@@ -41,7 +41,7 @@ def keygen(name: str, signer: str | None) -> None:
 
 @click.command()
 @ledger_argument
-@_key_option
+@key_option
 def checkpoint(ledger: Path, key: Path | None) -> None:
     """Print a signed note that commits to every event so far.
 
@@ -62,7 +62,7 @@ def checkpoint(ledger: Path, key: Path | None) -> None:
 @click.argument("ledger", type=FILE, required=False)
 @click.argument("seq", type=int, required=False)
 @click.option("--checkpoint", type=FILE, help="The checkpoint that the proof leads to.  [default: a new one]")
-@_key_option
+@key_option
 @click.option("--check", "proof", type=FILE, help="Check this proof instead; no ledger is needed.")
 @_public_key_option
 def prove(

@@ -7,7 +7,7 @@ copy's last line is a `ledger.withheld` event, which commits to every line as it
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -71,14 +71,14 @@ def is_closing(line: bytes) -> bool:
     return _CLOSING_START.match(line) is not None
 
 
-def closed(lines: Iterable[bytes], end: Position, about: Mapping[str, Any]) -> Iterator[bytes]:
+def closed(lines: Iterable[bytes], end: Position, about: Callable[[], Mapping[str, Any]]) -> Iterator[bytes]:
     """A copy's lines with their line ends, and then its closing event. `end` is the original's."""
     tree, stubs = Tree(), 0
     for line in lines:
         tree.extend([_leaf(line)])
         stubs += is_stub(line)
         yield line + b"\n"
-    data = {"root": b64encode(tree.root()).decode(), "stubs": stubs, **about}
+    data = {"root": b64encode(tree.root()).decode(), "stubs": stubs, **about()}
     yield chain([encode(CLOSING, data, reserved=True)], end)[0]
 
 

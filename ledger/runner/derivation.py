@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from ...schemas.errors import InputError
 from ...schemas.wording import counted, listed
+from ..log.stubs import require_original
 from ..log.verify import verify
 from ..models.keys import known_keys
 from ..steps.differences import differences
@@ -27,6 +28,7 @@ from .trial import NoCalls, throwaway
 def open_earlier(path: Path, pinned: dict[str, Any] | None = None) -> Earlier:
     """The earlier ledger: all of it, or as far as a derived ledger has `pinned` it."""
     if pinned is None:
+        require_original(path)
         history = read_history(path.absolute(), whole=True)
         if is_running(path):
             raise InputError(

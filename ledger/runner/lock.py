@@ -18,6 +18,7 @@ from ..log import disk
 from ..log.format import LINE_LIMIT
 from ..log.home import user_folder
 from ..log.reader import open_ledger
+from ..log.stubs import require_original
 
 _RUNNER_BYTE = 2**62
 _NEVER_LOCKED_BYTE = 2**61
@@ -28,6 +29,7 @@ _FLOCK = struct.Struct("hhqqi4x")  # Linux's struct flock: type, whence, start, 
 def sole_runner(ledger: Path) -> Generator[None]:
     """The ledger must have been created: a writer replaces an empty file, and its lock with it."""
     disk.require_posix()
+    require_original(ledger)
     with ExitStack() as stack:
         try:
             if _can_lock_itself(ledger):

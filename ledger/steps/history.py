@@ -13,6 +13,7 @@ from ...schemas.errors import CheckFailed
 from ...schemas.events import UNIT
 from ..log.format import START, Event, Position
 from ..log.reader import line_at, parse_in, read_lines
+from ..log.stubs import MARK, is_stub
 from ..log.verify import verify
 from .state import HTTP_OUTCOMES, MODEL_OUTCOMES, UNIT_EVENTS, WORK_OUTCOMES, State
 from .texts import is_shortened, whole_request
@@ -69,8 +70,11 @@ class History:
             try:
                 event = orjson.loads(line)
                 type, key, data = event["type"], event["key"], event["data"]
-                if key is None and self.belongs_to_the_engine(type) and misfit(EVENTS[type], data):
-                    raise ValueError
+                if key is None and self.belongs_to_the_engine(type):
+                    if is_stub(line):
+                        del data[MARK]
+                    if misfit(EVENTS[type], data):
+                        raise ValueError
                 self.add(offset, type, key, data)
             except (LookupError, TypeError, AttributeError, ValueError):
                 raise CheckFailed(

@@ -230,5 +230,8 @@ def is_registered(code: StudyCode, ledger: Path, state: State, *, exactly: bool 
         return same
     stored = StoredFiles(ledger)
     with suppress(CheckFailed):
-        return not differ({n: stored.content(n, sha) for n, sha in state.files.items()}, own, state.main)
+        held = {n: stored.content(n, sha) for n, sha in state.files.items() if sha not in stored.withheld}
+        return not differ(
+            held, {n: own[n] for n in own if state.files.get(n) not in stored.withheld}, state.main
+        )
     return False

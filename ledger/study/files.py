@@ -14,6 +14,7 @@ from typing import Any
 from ...schemas.errors import CheckFailed, InputError
 from ..log.format import START
 from ..log.reader import open_ledger, parse_in, without_end
+from ..log.stubs import is_stub
 
 MAX_FILE_BYTES = 32 << 20
 MAX_TOTAL_BYTES = 512 << 20
@@ -123,6 +124,8 @@ class StoredFiles:
 
     def __init__(self, ledger: Path) -> None:
         self._ledger, self._offsets = ledger, dict[str, int]()
+        self.withheld: set[str] = set()
+        """The fingerprints of the files that a withheld copy leaves out."""
         self.versions: list[Version] = []
         """Empty unless the ledger holds a user's study."""
         for offset, line in _lines_about_files(ledger):
@@ -130,6 +133,7 @@ class StoredFiles:
             data = event.data
             if event.type == "file.stored":
                 self._offsets.setdefault(str(data.get("sha256")), offset)
+                self.withheld.update([str(data.get("sha256"))] * is_stub(line))
             elif (event.type == "study.registered") != bool(self.versions):
                 if not data.get("study_sha256"):
                     return
@@ -140,7 +144,11 @@ class StoredFiles:
                         self.versions.append(Version(event.seq, None, {}))
 
     def read(self, version: Version) -> dict[str, bytes]:
-        return {name: self.content(name, fingerprint) for name, fingerprint in version.fingerprints.items()}
+        return {
+            name: self.content(name, fingerprint)
+            for name, fingerprint in version.fingerprints.items()
+            if fingerprint not in self.withheld
+        }
 
     def content(self, name: str, fingerprint: str) -> bytes:
         if (offset := self._offsets.get(str(fingerprint))) is not None:

@@ -9,7 +9,7 @@ WITH planned AS (
     FROM registration
 )
 SELECT
-    task_id, generation, agent, answer, confidence, length(answer) AS length, normal, claim_key, seq,
+    task_id, generation, agent, answer, confidence, length, normal, claim_key, seq,
     coalesce(CASE WHEN agent BETWEEN 0 AND 999 THEN agent_models[agent + 1] END, shared_model) AS model
 FROM (
     SELECT
@@ -17,6 +17,7 @@ FROM (
         as_integer(data -> 'generation') AS generation,
         as_integer(data -> 'agent') AS agent,
         as_text(data -> 'answer') AS answer,
+        text_length(data, 'answer') AS length,
         CASE WHEN as_number(data -> 'confidence') BETWEEN 0 AND 1 THEN as_number(data -> 'confidence') END
             AS confidence,
         as_text(data -> 'normal') AS normal,

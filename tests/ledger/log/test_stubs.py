@@ -31,7 +31,7 @@ def copy_of(original, change=lambda event, kept: (event, kept)):
         kept = {"name": placeholder(len(name), name), "n": seq}
         lines[seq - 1] = stub(*change(parse(lines[seq - 1]), kept))
     path = original.with_name("copy.jsonl")
-    path.write_bytes(b"".join(closed(lines, verify(original).end, {})))
+    path.write_bytes(b"".join(closed(lines, verify(original).end, dict)))
     return path
 
 

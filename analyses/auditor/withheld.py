@@ -1,0 +1,122 @@
+"""The audit of a withheld copy: what may be a stub, and what the stubs leave unproved."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from ...ledger.log.format import Event
+from ...ledger.log.stubs import CLOSING, closing_event
+from ...ledger.log.verify import Verification
+from ...ledger.steps.history import MATERIALS, is_about_the_run
+from ...ledger.steps.state import UNIT_EVENTS, State
+from ...schemas.attestations import TALLIED, LedgerWithheld
+from ...schemas.events import UNIT
+from ...schemas.wording import counted, listed
+from ..transcripts.owners import Owners
+from .findings import Check, Deviation, allowed, violation
+
+WITHHELD_LINES = "the withheld lines"
+_MAY_HOLD_TEXT = (*MATERIALS, "battery.frozen", "run.paused", "ledger.tail_recovered")
+"""Besides steps. An amendment or a stop is never a stub, and a drop stays a drop."""
+
+
+class Withheld:
+    """Sees each admitted event in order, just before `state` does. For any other ledger it does nothing."""
+
+    def __init__(self, chain: Verification, state: State) -> None:
+        self.stubs: set[int] = set()
+        """The seq of each stub. The reader of the lines fills this in."""
+        self.closing = closing_of(chain)
+        self._is_copy, self._last, self._state = chain.withheld, chain.events, state
+        self._units = set(self.closing.units if self.closing else ())
+        self._owners, self._types = Owners(), Counter[str]()
+        self._tally_at: int | None = None
+        self._broken: defaultdict[str, list[int]] = defaultdict(list)
+
+    @property
+    def obstacle(self) -> str:
+        """Why no part of the study can be executed again."""
+        return "it needs the withheld text" if self.closing and not self.closing.executable else ""
+
+    def repeats(self, unit: str) -> bool:
+        return unit not in self._units
+
+    def see(self, event: Event) -> bool:
+        """Whether this is a step inside a withheld unit, which nothing will execute again."""
+        type, data = event.type, event.data
+        if type == CLOSING and not (self._is_copy and event.seq == self._last):
+            self._broken["A closing event is not the last line of a withheld copy."].append(event.seq)
+        if not (self._is_copy and self.closing):
+            return False
+        owner = self._owners.of(event)
+        if not (self._owners.by_key or UNIT in data or type in UNIT_EVENTS) or owner not in self._state.units:
+            owner = None
+        if event.seq in self.stubs:
+            self._types[type] += 1
+            if type == "unit.started" or (is_about_the_run(type) and type not in _MAY_HOLD_TEXT):
+                self._broken[f"A {type} is withheld, and only text may be."].append(event.seq)
+            elif owner is not None and not self.closing.all_text and owner not in self._units:
+                self._broken["A stub is in a unit that is not said to be withheld."].append(event.seq)
+        elif type in ("study.finished", "study.stopped") and (tally := data.get("tally")) is not None:
+            self._tally_at = event.seq
+            for name in TALLIED:
+                if (found := self._state.counts[name]) != tally.get(name, 0):
+                    text = (
+                        f"The study's end counts {tally.get(name, 0):,} of {name}, and the copy shows "
+                        f"{found:,}."
+                    )
+                    self._broken[text].append(event.seq)
+        return (data.get(UNIT) if type in UNIT_EVENTS else owner) in self._units
+
+    def deviations(self, checkpoint_sizes: Sequence[int]) -> Iterator[Deviation]:
+        """`checkpoint_sizes` are those of the given checkpoints that the ledger extends."""
+        yield from (violation("withheld", seqs, text) for text, seqs in self._broken.items())
+        if not self._is_copy:
+            return
+        if self.closing is None or self.closing.stubs != len(self.stubs):
+            yield violation("withheld", [], "The copy has no valid closing event that counts its stubs.")
+            return
+        reason = f'Reason: "{self.closing.reason}".' if self.closing.reason else "No reason is given."
+        kinds = ", ".join(f"{count:,} {type}" for type, count in sorted(self._types.items())[:30])
+        sentences = [
+            f"The text of {self._what()} is withheld. {reason}",
+            f"The type, key and values of each stub are the publisher's word ({kinds}).",
+            self._about_the_tally(checkpoint_sizes),
+            *["A guess at the text could be confirmed from a hash."] * (not self.closing.salted),
+        ]
+        yield allowed("withheld", [self._last], " ".join(sentences))
+
+    def warnings(self) -> list[str]:
+        if not self.closing:
+            return []
+        text = f"WITHHELD: this is a copy without the text of {self._what()}."
+        return [text + " The registered analysis cannot be repeated on it." * (not self.closing.analysable)]
+
+    def checks(self) -> list[Check]:
+        note = f"{counted(len(self.stubs), 'stub')}, which only the original ledger can confirm"
+        return [Check(WITHHELD_LINES, False, note)] if self._is_copy else []
+
+    def _what(self) -> str:
+        if self.closing and self.closing.all_text:
+            return "every item, prompt and reply"
+        units = [unit for unit in self._state.units if unit in self._units]
+        return (
+            f"{counted(len(units), 'unit')} ({listed(units)})" if units else counted(len(self.stubs), "line")
+        )
+
+    def _about_the_tally(self, checkpoint_sizes: Sequence[int]) -> str:
+        if (end := self._tally_at) is None:
+            return "The ledger has no tally at its end, so a stub could stand for an amendment or a drop."
+        text = f"By the tally in event {end}, no stub hides an amendment or a drop before it"
+        if any(end <= size < self._last for size in checkpoint_sizes):
+            return f"{text}, and a checkpoint of the original covers that tally."
+        return f"{text}, but no checkpoint of the original that covers the tally was given."
+
+
+def closing_of(chain: Verification) -> LedgerWithheld | None:
+    with suppress(ValidationError):
+        if chain.withheld and (chain.ok or chain.torn_bytes) and (event := closing_event(chain.path)):
+            return LedgerWithheld.model_validate(event.data, strict=True)
+    return None

@@ -1,0 +1,1 @@
+"""What leaves the lab: the registration document, and the replication package with any text withheld."""
