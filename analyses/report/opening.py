@@ -46,10 +46,11 @@ def opening_of(ledger: Path, found: Examination) -> Opening:
             case _:
                 return []
 
+    title, *_ = [*authors("title"), *_texts(getattr(found.plan, "title", None)), ""]
     question = _texts([described.question, *authors("question")])
     hypotheses, models = [*described.hypotheses, *authors("hypotheses")], _models(found)
     overview = {
-        "Question": question,
+        "Question": [text for text in question if text != title],
         "The study": [] if question else _docstring(ledger, found).split("\n\n"),
         "Design": [described.design, *authors("conditions")],
         "Models": models,
@@ -60,8 +61,7 @@ def opening_of(ledger: Path, found: Examination) -> Opening:
         "Exclusions": [described.exclusions, *authors("exclusions")],
         "Tests": [described.tests, *authors("analyses")],
     }
-    titles = [*authors("title"), *_texts(getattr(found.plan, "title", None)), ""]
-    return Opening(titles[0], _filled(overview), _filled(method), described.prompts)
+    return Opening(title, _filled(overview), _filled(method), described.prompts)
 
 
 def _description(found: Examination) -> Description:

@@ -17,6 +17,7 @@ class Row(NamedTuple):
     time: str
     type: str
     key: str
+    """What the key adds to the unit's name."""
     unit: Unit | None
     summary: str
     trouble: bool
@@ -29,7 +30,10 @@ def rows(moment: Moment, seqs: Sequence[int]) -> list[Row]:
 
 def _row(event: Event, unit: Unit | None, has_ended: bool) -> Row:
     time, text = event.time[:19].replace("T", " "), _summary(event, unit, has_ended)
-    return Row(event.seq, time, event.type, event.key or "", unit, text, stands_out(event))
+    key = event.key or ""
+    if unit:
+        key = "" if key in (unit.name, f"unit/{unit.name}") else key.removeprefix(f"{unit.name}/")
+    return Row(event.seq, time, event.type, key, unit, text, stands_out(event))
 
 
 def _summary(event: Event, unit: Unit | None, has_ended: bool) -> str:
