@@ -40,11 +40,9 @@ def opening_of(ledger: Path, found: Examination) -> Opening:
     described = _description(found)
 
     def authors(key: str) -> list[str]:
-        match plan:
-            case {"preregistration": dict() as answers}:
-                return _texts(cast("dict[str, Any]", answers).get(key))
-            case _:
-                return []
+        with suppress(LookupError, TypeError):
+            return _texts(plan["preregistration"][key])
+        return []
 
     title, *_ = [*authors("title"), *_texts(getattr(found.plan, "title", None)), ""]
     question = _texts([described.question, *authors("question")])
