@@ -13,12 +13,20 @@ from tempfile import TemporaryDirectory
 
 import commands
 import growth
+import limits
 import peers
 import small
 import viewer
 from measure import HERE, PATIENCE_SECONDS, ROUNDS, Bench, Broken
 
-SECTIONS = {"peers": peers, "small": small, "growth": growth, "commands": commands, "viewer": viewer}
+SECTIONS = {
+    "peers": peers,
+    "small": small,
+    "growth": growth,
+    "commands": commands,
+    "viewer": viewer,
+    "limits": limits,
+}
 LAYOUT = "{:<14} {:<46} {:>9}  {:<21} {:>9} {:>4} {:>15} {:>16}  {}"
 
 
