@@ -11,6 +11,7 @@ from studyledger.replay.frames import frame
 from studyledger.schemas.plan import Sandbox
 
 H1 = {"outcome": "rating", "contrast": {"frame": ["loss", "gain"]}, "direction": "greater"}
+FREE = {"input_usd_per_million": 0, "output_usd_per_million": 0}
 PLAN = {
     "study": "experiment",
     "items": "items.csv",

@@ -1,13 +1,14 @@
 """The declared experiment: ask each item in each of its conditions, and read the outcomes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from ....schemas.experiment.outcomes import Outcome
 from ....schemas.experiment.plan import ONLY_ITEM, ExperimentPlan
 from ....schemas.experiment.prompts import answered, fill
-from ... import Blocked, Reply, Run, Study, without_reasoning
+from ....schemas.wording import counted
+from ... import Blocked, Event, Reply, Run, Study, without_reasoning
 from .description import describe
 from .design import Trial, assign_between, trials
 from .scoring import Shown, score
@@ -42,6 +43,8 @@ async def _trial(run: Run, plan: ExperimentPlan, trial: Trial, row: Mapping[str,
             values[name] = await _judge(run, f"{trial}/judge-{name}", outcome, reply, texts, shown)
         cut |= values[name] is None and reply.truncated
     status = "cut" if cut else "unreadable" if None in values.values() else "scored"
+    if status != "scored":
+        await run.log("value.missing", f"{trial}/missing", status=status)
     return {"status": status, "values": values}
 
 
@@ -82,6 +85,16 @@ async def _judge(
     return None
 
 
+def caveats(events: Iterable[Event]) -> list[str]:
+    """The audit counts such a trial as finished, so the disclosure must say that it lacks a value."""
+    statuses = [event.data.get("status") for event in events if event.type == "value.missing"]
+    text = (
+        f"{counted(len(statuses), 'finished trial')} gave no value for at least one outcome "
+        f"({statuses.count('unreadable'):,} unreadable, {statuses.count('cut'):,} cut). None was replaced."
+    )
+    return [text] if statuses else []
+
+
 _NOT_REPLACED = "As registered, the trial counts as missing and was not replaced."
 
 study = Study(
@@ -89,6 +102,7 @@ study = Study(
     ExperimentPlan,
     protocol,
     contingencies={"content_filter": _NOT_REPLACED, "refusal": _NOT_REPLACED},
+    caveats=caveats,
     simulate=simulate,
     tables=tables,
     analyse="studyledger.analyses.experiment.analysis:analyse",

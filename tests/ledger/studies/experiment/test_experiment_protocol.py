@@ -5,7 +5,7 @@ from collections import Counter
 import polars as pl
 import pytest
 from support import events
-from support.experiments import H1, PLAN, first_hypothesis, items, run, scripted, trials
+from support.experiments import FREE, H1, PLAN, first_hypothesis, items, run, scripted, trials
 
 from studyledger.analyses import analyse, audit
 from studyledger.ledger import Blocked, SimulatedReply
@@ -27,7 +27,12 @@ SCHEMA = {
     },
     "required": ["why", "risk"],
 }
-JUDGE = {"kind": "judge", "rubric": "About $topic: $reply", "range": [1, 5], "model": {"name": "judge"}}
+JUDGE = {
+    "kind": "judge",
+    "rubric": "About $topic: $reply",
+    "range": [1, 5],
+    "model": {"name": "judge", **FREE},
+}
 
 
 @pytest.fixture
@@ -60,7 +65,7 @@ def test_a_prompt_is_sent_exactly_as_written(ask):
     assert found["rating"].to_list() == [4] * 8
 
 
-def test_each_trial_has_a_status_and_none_is_replaced(ask):
+def test_each_trial_has_a_status_and_none_is_replaced(ask, tmp_path):
     replies = [
         "<think>2 or 3?</think>**5**",
         "Rating: 5",
@@ -82,6 +87,8 @@ def test_each_trial_has_a_status_and_none_is_replaced(ask):
         *[(None, status) for status in ("unreadable", "unreadable", "cut", "refused", "blocked")],
     ]
     assert len(calls) == found.height == 16
+    said = "6 finished trials gave no value for at least one outcome (4 unreadable, 2 cut)."
+    assert any(said in found.text for found in audit(tmp_path / "study.jsonl").deviations)
 
 
 def test_a_conversation_carries_the_replies_and_an_outcome_names_its_own(ask):
@@ -118,6 +125,16 @@ def test_a_judge_sees_neither_the_condition_nor_the_model(ask):
     assert found["rating"].to_list() == [2] * 4
 
 
+def test_a_judge_that_refuses_leaves_the_other_outcomes(ask):
+    def reply(call):
+        if call.model == "judge":
+            raise Blocked("refusal")
+        return "3"
+
+    found, _ = ask(reply, outcomes={"warmth": JUDGE, **PLAN["outcomes"]})
+    assert set(found.select("warmth", "rating", "status").rows()) == {(None, 3, "unreadable")}
+
+
 def test_one_reply_can_give_several_outcomes(ask):
     outcomes = {
         "rating": {"kind": "number", "range": [1, 7], "label": "Rating"},
@@ -149,7 +166,7 @@ def test_a_probability_comes_from_the_first_token_even_of_a_cut_reply(tmp_path):
             "max_tokens": 1,
         }
         outcome = {"kind": "probability", "option": "Yes", "among": ["Yes", "No"]}
-        found = trials(run(tmp_path, 2, simulated=False, model=model, outcomes={"rating": outcome}))
+        found = trials(run(tmp_path, 2, simulated=False, model=model | FREE, outcomes={"rating": outcome}))
     assert set(found.select("frame", "rating", "status").rows()) == {
         ("gain", 0.75, "scored"),
         ("loss", None, "cut"),
