@@ -155,7 +155,7 @@ def audit_with_plan(
         realized=attrition[-1].count if attrition else None,
         attrition=tuple(attrition),
         other_phases=tuple(count_phases(state)[1:]),
-        remarks=(*remarks.warnings(), *remarks.notes(), *_unfinished(rerun)),
+        remarks=(*remarks.warnings(), *remarks.notes(), *incidents.remarks, *_unfinished(rerun)),
         deviations=tuple(deviations),
         checks=(
             Check("hash chain", True),

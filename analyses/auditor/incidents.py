@@ -31,6 +31,7 @@ class Incidents:
     def __init__(self, ledger: Path, state: State) -> None:
         self.addresses: dict[str, None] = {}
         """Where the calls of a real run went, in order."""
+        self.remarks: list[str] = []
         self._ledger, self._state = ledger, state
         self._noted: list[Deviation] = []
         self._dropped: defaultdict[str, list[Event]] = defaultdict(list)
@@ -177,6 +178,7 @@ class Incidents:
             names, diff = file_changes(old, new)
             changes += names
         elif not changes:
+            self.remarks.append(f"Event {event.seq} changes only the study's function `explore`.")
             return []
         text = f'{self._when()}, an amendment changed {listed(changes)}. Reason: "{data["reason"]}".'
         return [allowed("amendment", [event.seq], text, diff)]

@@ -4,6 +4,7 @@ its registered files alone, and in another order.
 
 import os
 import random
+import re
 import subprocess
 import sys
 from itertools import count
@@ -59,7 +60,7 @@ def _problem(ledger: Path, path: Path, folder: Path | None, names: list[str]) ->
                     study.protocol, study.events, plan, history, repeats=lambda _: next(order) % 2 == 1
                 )
         problem = found.mismatch if whole else next((finding.text for finding in found.findings), None)
-        if problem and "FileNotFoundError" in problem:
+        if problem and re.search("raises (FileNotFound|ModuleNotFound|Input)Error", problem):
             return problem
         if problem or (whole and random.getstate() != before):
             return NOT_DETERMINISTIC.format(problem or "It draws from the module `random`")

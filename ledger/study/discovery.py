@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,6 +13,10 @@ from ...schemas.errors import InputError
 from .code import StudyCode
 from .files import Files, collect
 from .watch import installed_folders
+
+_DATA_FILE = re.compile(
+    r"(?i)\.(?:[ct]sv|(?:nd)?jsonl?|parquet|arrow|feather|xlsx?|(?:duck)?db|sqlite3?|h5|png|jpe?g)$"
+)
 
 
 def files_of(draft: StudyCode, known: Iterable[str], keys: Iterable[str]) -> tuple[Files, dict[str, str]]:
@@ -34,9 +39,7 @@ def files_of(draft: StudyCode, known: Iterable[str], keys: Iterable[str]) -> tup
             f"{draft.path} cannot be registered, because {left_out[draft.main]}. A key belongs in the "
             "environment."
         )
-    for name, node in _nodes(files, draft.main):
-        if isinstance(node, ast.Call):
-            _refuse_absolute_paths(name, node)
+    _refuse_absolute_paths(files, draft)
     return files, left_out
 
 
@@ -69,23 +72,22 @@ def _distributions_of(module: str) -> list[str]:
     return names
 
 
-def _refuse_absolute_paths(name: str, call: ast.Call) -> None:
+def _refuse_absolute_paths(files: Files, draft: StudyCode) -> None:
     """A native reader opens a file unseen. By an absolute path it would reach past the private folder."""
-    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
-        if isinstance(argument, ast.Constant) and isinstance(path := argument.value, str):
-            reads = "read" in (function := ast.unparse(call.func)) or "scan" in function or "load" in function
-            if (
-                reads
-                and os.path.isabs(path)
-                and os.path.isfile(path)
-                and not path.startswith(installed_folders())
-            ):
-                raise InputError(
-                    f"{name}, line {argument.lineno}: the study reads {path} by its absolute path, so a "
-                    "change "
-                    "to that file would go unnoticed. Put it beside the study's file, open it by a path from "
-                    f'there, and declare it: Study(…, files=["{Path(path).name}"]).'
-                )
+    nodes = (node for _, node in _nodes(files, draft.main) if isinstance(node, ast.Constant))
+    texts = {node.value for node in nodes if isinstance(node.value, str) and len(node.value) < 4096}
+    texts |= {quoted for text in texts for quoted in re.findall(r"['\"]([/~][^'\"]+)", text)}  # as in SQL
+    absolute = [path for path in map(os.path.expanduser, texts) if os.path.isabs(path) and "\0" not in path]
+    names = [text.lstrip("/") for text in texts if _DATA_FILE.search(text)]
+    joined = [os.path.join(folder, name) for folder in absolute if os.path.isdir(folder) for name in names]
+    for path in filter(_DATA_FILE.search, [*absolute, *joined]):
+        its_own = path.startswith(installed_folders()) or (draft.watch and path in draft.watch.written)
+        if os.path.isfile(path) and not its_own:
+            raise InputError(
+                f"The study names {path} by its absolute path, so a change to that file would go unnoticed. "
+                "Put it beside the study's file, open it by a path from there, and declare it: "
+                f'Study(…, files=["{Path(path).name}"]).'
+            )
 
 
 def _nodes(files: Files, main: str) -> Iterator[tuple[str, ast.AST]]:

@@ -6,6 +6,7 @@ import stat
 from base64 import b64decode, b64encode
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
@@ -169,21 +170,29 @@ def _lines_about_files(ledger: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def without_exploration(source: bytes) -> bytes:
-    """A study's file without its function `explore`, which runs after the registered analysis."""
-    try:
-        functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
-    except (SyntaxError, ValueError, RecursionError):
-        return source
-    lines = source.split(b"\n")
-    for node in functions:
-        run_on_loading = [*node.decorator_list, node.args, *filter(None, [node.returns])]
-        inert = not node.decorator_list and not any(
-            isinstance(part, ast.Call | ast.NamedExpr) for outer in run_on_loading for part in ast.walk(outer)
-        )
-        if node.name == "explore" and inert:
+    """A study's file without its function `explore`, unless the rest of the file could depend on that."""
+    with suppress(SyntaxError, ValueError, RecursionError):
+        if node := _exploration(ast.parse(source)):
+            lines = source.split(b"\n")
             before, after = b"\n".join(lines[: node.lineno - 1]), b"\n".join(lines[node.end_lineno :])
-            return (before.rstrip() + b"\n\n\n" + after.lstrip(b"\n")).rstrip() + b"\n"
+            source = before.rstrip() + b"\n\n\n" + after.lstrip(b"\n")
     return source.rstrip() + b"\n"
+
+
+def _exploration(module: ast.Module) -> ast.FunctionDef | None:
+    nodes = list(ast.walk(module))
+    handed_over = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "explore"]
+    if any(isinstance(node, ast.Name) and node.id == "explore" and node not in handed_over for node in nodes):
+        return None
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef) and node.name == "explore" and not node.decorator_list:
+            run_on_loading = (
+                part for outer in (node.args, node.returns) if outer for part in ast.walk(outer)
+            )
+            return (
+                None if any(isinstance(part, ast.Call | ast.NamedExpr) for part in run_on_loading) else node
+            )
+    return None
 
 
 def differ(old: Files, new: Files, main: str) -> bool:

@@ -42,12 +42,12 @@ class Watch:
         self.read: dict[str, None] = {}
         """By path from the folder."""
         self._folder = os.path.join(folder, "")
-        self._written: set[str] = set()
+        self.written: set[str] = set()
 
     def opened(self, path: str, flags: int, caller: FrameType | None) -> None:
         if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
-            self._written.add(path)
-        elif path in self._written or path.startswith(installed_folders()) or not os.path.isfile(path):
+            self.written.add(path)
+        elif path in self.written or path.startswith(installed_folders()) or not os.path.isfile(path):
             return
         elif path.startswith(self._folder):
             if not path.endswith(".pyc") and self._opener(path, caller, _ENGINE) != "other":

@@ -83,12 +83,21 @@ def test_a_file_that_a_native_reader_opens_must_be_declared(folder, ledger, wher
 
 
 @pytest.mark.parametrize(
-    "code", ["open({!r}).read()", "open('../outside.csv').read()", "import polars; polars.read_csv({!r})"]
+    "code",
+    [
+        "open({!r}).read()",
+        "open('../outside.csv').read()",
+        "import polars; polars.read_csv({!r})",
+        'import duckdb; duckdb.sql("FROM {!r}")',
+        "import polars; polars.read_csv(Path({1!r}) / 'outside.csv')",
+    ],
 )
 def test_a_file_outside_the_folder_is_refused(folder, ledger, code):
     (outside := folder.with_name("outside.csv")).write_text("a\n1\n")
     with pytest.raises(InputError, match="beside the study's file"):
-        run_study(ledger, study=write_study(folder, code.format(str(outside))), sandbox=True)
+        run_study(
+            ledger, study=write_study(folder, code.format(str(outside), str(outside.parent))), sandbox=True
+        )
 
 
 def test_a_file_that_only_real_replies_lead_to_is_not_read_unregistered(folder, ledger, provide):
@@ -149,6 +158,15 @@ def test_exploration_after_the_run_is_marked_and_is_no_deviation(folder, ledger)
     run_study(ledger, study=study, sandbox=True, amend="A look")
     assert audit(ledger, trust_code=True).deviations == ()
     assert "exploratory_more" in analyse(ledger, trust_code=True).frames
+
+
+def test_a_function_explore_that_the_analysis_calls_is_part_of_the_registration(folder, ledger):
+    top = ANALYSIS.replace('"Verdict {}"', "explore(db, plan).verdict").format(1)
+    top += "def explore(db, plan): return summary(db, 'one')"
+    run_study(ledger, study=write_study(folder, top=top), sandbox=True)
+    assert violations(audit(ledger, study=write_study(folder, top=top.replace("'one'", "'two'")))) == {
+        "study_file"
+    }
 
 
 STUDY = """
