@@ -31,6 +31,9 @@ class Status:
     """Attempts, over all resumes."""
     max_calls: int | None
     input_tokens: int
+    """With those that were read from the cache or written to it."""
+    cache_read_tokens: int
+    cache_write_tokens: int
     output_tokens: int
     usd: float
     unknown_usd: float
@@ -44,6 +47,8 @@ class Status:
     truncated: int
     """Replies that were cut short."""
     empty: int
+    misfits: int
+    """Replies that do not fit the schema that they were asked for."""
     paused: str | None
     warning: str
     events: int
@@ -67,9 +72,13 @@ class Status:
             spend += f", and up to ${self.unknown_usd:,.4f} for attempts whose bill is not known"
         if self.unpriced_calls:
             spend += f", not counting {self.unpriced_calls:,} attempts with no known price"
+        cached = (
+            f" ({self.cache_read_tokens:,} read from the cache, {self.cache_write_tokens:,} written to it)"
+        )
+        cached = cached if self.cache_read_tokens or self.cache_write_tokens else ""
         rows |= {
             "Calls": calls,
-            "Tokens": f"{self.input_tokens:,} in, {self.output_tokens:,} out",
+            "Tokens": f"{self.input_tokens:,} in{cached}, {self.output_tokens:,} out",
             "Spend": spend,
             "Incidents": f"blocks {self.blocks:,}, conflicts {self.conflicts:,}, retries {self.retries:,}, "
             f"interrupted {self.interrupted:,}",
@@ -109,6 +118,8 @@ def status_of(path: Path, state: State, end: Position) -> Status:
         calls=spend.calls,
         max_calls=caps.get("max_calls"),
         input_tokens=spend.input_tokens,
+        cache_read_tokens=spend.cache_read_tokens,
+        cache_write_tokens=spend.cache_write_tokens,
         output_tokens=spend.output_tokens,
         usd=round(spend.usd, 9),
         unknown_usd=round(spend.unknown_usd + spend.in_flight_usd, 9),
@@ -120,6 +131,7 @@ def status_of(path: Path, state: State, end: Position) -> Status:
         interrupted=counts["model.interrupted"] + counts["http.interrupted"],
         truncated=state.replies.cut,
         empty=state.replies.empty,
+        misfits=state.replies.misfits,
         warning=state.replies.warning(),
         paused=state.pause["message"] if state.pause and stage == "unfinished" else None,
         events=end.seq,

@@ -20,10 +20,13 @@ class Replies:
     cut: int = 0
     empty: int = 0
     """They have no text and call no tool. One can be both cut and empty."""
+    misfits: int = 0
+    """They do not fit the schema that they were asked for. A cut reply never does."""
 
     def add(self, responded: Mapping[str, Any]) -> None:
         text = responded["text"] if "text" in responded else _text_of_old(responded)
         self.all += 1
+        self.misfits += responded.get("fits_schema") is False
         self.cut += is_cut(responded)
         self.empty += text is not None and not text.strip() and responded.get("stop_reason") != "tool_use"
 
@@ -31,6 +34,7 @@ class Replies:
         """A sentence, or nothing if every reply is whole."""
         counts = {"cut short": self.cut, "empty": self.empty}
         parts = [f"{n:,} {'was' if n == 1 else 'were'} {what}" for what, n in counts.items() if n]
+        parts += [f"{self.misfits:,} did not fit the schema"] if self.misfits else []
         return (
             f"Of {self.all:,} {'reply' if self.all == 1 else 'replies'}, {' and '.join(parts)}."
             if parts

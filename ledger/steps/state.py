@@ -34,6 +34,9 @@ class Spend:
     """Failed attempts that are known to have cost nothing. The cap on calls does not count them."""
     retries: int = 0
     input_tokens: int = 0
+    """With those that were read from the cache or written to it."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
     output_tokens: int = 0
     usd: float = 0.0
     """What the replies are known to have cost."""
@@ -236,7 +239,10 @@ class State:
         if type == "model.responded":
             self.replies.add(data)
         spend.free += type == "model.failed" and data.get("cost_usd") == 0
-        spend.input_tokens += data.get("input_tokens") or 0
+        read, written = data.get("cache_read_tokens") or 0, data.get("cache_write_tokens") or 0
+        spend.input_tokens += (data.get("input_tokens") or 0) + read + written
+        spend.cache_read_tokens += read
+        spend.cache_write_tokens += written
         spend.output_tokens += data.get("output_tokens") or 0
         if data.get("model"):
             self.answered_by.add(data["model"])

@@ -10,7 +10,7 @@ from studyledger.ledger.log.values import check_exact
 from studyledger.ledger.models.calls import build_call, wire_versions
 from studyledger.ledger.models.received import Received
 from studyledger.ledger.sandbox.server import Request
-from studyledger.schemas.catalog import misfit
+from studyledger.schemas.catalog import EVENTS, misfit
 from studyledger.schemas.plan import Sandbox
 
 APIS = ("anthropic", "openai-chat", "openai-responses", "gemini")
@@ -43,7 +43,7 @@ def outcome(call, body, status=200, headers=None, ending="", batch=False):
     raw = body if isinstance(body, bytes) else json.dumps(body).encode()
     type, data = call.outcome(Received(status, headers or {}, raw, ending), 1.0, batch=batch)
     check_exact(data := {"attempt": 1, **data})
-    assert misfit(type, data) is None
+    assert misfit(EVENTS[type], data) is None
     again, reading = call.read(data)
     assert (again, reading) == (type, {name: data[name] for name in reading})
     return SimpleNamespace(type=type, data=data, seq=7)

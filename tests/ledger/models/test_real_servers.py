@@ -86,7 +86,7 @@ def test_a_study_on_both_servers_in_every_format_is_killed_resumed_and_audited(t
         if "openai-chat" in name:
             assert result["score"] in range(1, 8), name
             assert result["logprobs"] and max(result["logprobs"]) <= 0, name
-    query = "SELECT * EXCLUDE (request) FROM model_calls WHERE text IS NOT NULL"
+    query = "SELECT api, truncated, output_tokens FROM model_calls WHERE outcome = 'responded'"
     replies = json.loads(cli("sql", ledger, query, "--study", study, "--format", "json").stdout)
     assert len(replies) == 2 * len(models)
     assert {reply["api"] for reply in replies} == FORMATS.keys()
