@@ -60,7 +60,7 @@ def test_the_agent_in_the_docs_runs_resumes_and_passes_its_audit(tmp_path, api):
     assert [event["data"]["result"]["looked"] for event in events(ledger, "unit.finished")] == [True] * 3
     [time] = [event["data"]["result"] for event in events(ledger, "work.done") if "Lima" in event["key"]]
     with open_tables(ledger) as db:
-        assert time in db.sql("SELECT request::TEXT FROM model_calls WHERE key = 'Lima/1'").fetchone()[0]
+        assert time in db.sql("SELECT request::TEXT FROM model_calls WHERE key = 'Lima/1'").fetchall()[0][0]
     assert audit(ledger, study=study).status == 0
 
 
