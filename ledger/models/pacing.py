@@ -6,7 +6,7 @@ sends none, they come from what it accepted before it last refused, and a higher
 """
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ _SHORT_WAIT = 2.0
 _FIRST_CALLS, _FIRST_GAP = 16, 0.005
 """Until a reply has come, calls beyond the first few start this far apart."""
 _LONGEST_GAP = 0.05
+_COLD_DELAY = 0.25
+"""The first calls can arrive this much later than they left, as their connections have yet to be made."""
 
 
 class _Lesson(NamedTuple):
@@ -34,10 +36,12 @@ class Pace:
     def __init__(self, requests_per_minute: float | None = None) -> None:
         self._gap = 60 / requests_per_minute if requests_per_minute else 0.0
         self._starts: list[float] = []
-        """When the recent calls started, without those that were refused."""
+        """When the recent calls left, without those that were refused."""
+        self._left_at: dict[float, float] = {}
+        """For each call under way, its entry in that list."""
         self._calls, self._window = math.inf, 1.0
         self._not_before = self._paused_until = self._last_refusal = self._latest_heard = -math.inf
-        self._heard = False
+        self._heard, self._first_start = False, math.inf
         self._try_more_at, self._patience = math.inf, 0.0
         self._trial: float | None = None
         """The call under way that goes beyond the pace."""
@@ -57,10 +61,18 @@ class Pace:
         """A call starts. Its time of starting stands for it in the other methods."""
         if now < self._window_has_room():
             self._trial = now
-        self._starts.append(now)
+        insort(self._starts, now)
+        self._left_at[now] = now
+        self._first_start = min(self._first_start, now)
         self._not_before = now + max(self._gap, self._caution())
         if now - self._starts[0] > 4 * _LONGEST_WINDOW:
             del self._starts[: bisect_left(self._starts, now - 3 * _LONGEST_WINDOW)]
+
+    def sent(self, started: float, now: float) -> None:
+        """A call leaves, which is a little after its start, since it is logged first."""
+        self._forget(started)
+        insort(self._starts, now)
+        self._left_at[started] = now
 
     def hold(self, until: float) -> None:
         self._not_before = max(self._not_before, until)
@@ -68,25 +80,30 @@ class Pace:
     def ended(self, started: float) -> None:
         """A call ended, in whatever way."""
         self._heard = True
+        self._left_at.pop(started, None)
         if started == self._trial:
             self._trial = None
 
-    def accepted(self, started: float, limits: Iterable[Allowance], inputs: int, outputs: int) -> None:
+    def accepted(
+        self, started: float, now: float, limits: Iterable[Allowance], inputs: int, outputs: int
+    ) -> None:
         """A call was answered, with these headers and these counts of tokens."""
         if started == self._trial:
             step = 1 + self._gained // 2
             self._calls, self._gained = self._calls + step, self._gained + step
+        left = self._left_at.get(started, started)
+        if started < self._first_start + _COLD_DELAY:
+            self.sent(started, left := min(now, left + _COLD_DELAY))
         self.ended(started)
         costs = {"requests": 1, "tokens": inputs + outputs, "input-tokens": inputs, "output-tokens": outputs}
-        paces = [self._pace_under(limit, costs[limit.kind], started) for limit in limits]
+        paces = [self._pace_under(limit, costs[limit.kind], left) for limit in limits]
         if paces and started > max(self._latest_heard, self._last_refusal):
             _, self._calls, self._window = min(paces)
             self._latest_heard, self._try_more_at = started, math.inf
 
     def refused(self, started: float, now: float, wait: float) -> None:
         """A call was refused for the rate, and nothing is to start for `wait` seconds."""
-        if (place := bisect_left(self._starts, started)) < len(self._starts):
-            del self._starts[place]
+        self._forget(started)
         if started > self._last_refusal:  # Otherwise it was under way when an earlier one was refused.
             confirms = started == self._trial and not self._gained
             self._lesson = None if confirms else _Lesson(self._paused_until, self._calls)
@@ -107,6 +124,11 @@ class Pace:
         else:
             self._calls = max(1, self._lesson.calls / 2)
 
+    def _forget(self, started: float) -> None:
+        left = self._left_at.pop(started, started)
+        if left in self._starts[(place := bisect_left(self._starts, left)) : place + 1]:
+            del self._starts[place]
+
     def _caution(self) -> float:
         """Where a refusal is likely, calls start a little apart, so that it stops those behind it."""
         if not self._heard:
@@ -119,7 +141,7 @@ class Pace:
             return -math.inf
         return self._starts[-int(self._calls)] + self._window * _MARGIN
 
-    def _pace_under(self, limit: Allowance, cost: float, started: float) -> tuple[float, float, float]:
+    def _pace_under(self, limit: Allowance, cost: float, left: float) -> tuple[float, float, float]:
         """How many more calls this limit had room for, and the calls and the window that follow from it."""
         kind = limit.kind
         usual = self._usual_cost[kind] = max(1, 0.9 * self._usual_cost.get(kind, cost) + 0.1 * cost)
@@ -130,5 +152,5 @@ class Pace:
             self._longest_reset[kind] = max(self._longest_reset.get(kind, 1), limit.reset_seconds)
             window = min(_LONGEST_WINDOW, math.floor(self._longest_reset[kind]))
         room = limit.remaining / usual
-        used = bisect_right(self._starts, started) - bisect_right(self._starts, started - window * _MARGIN)
+        used = bisect_right(self._starts, left) - bisect_right(self._starts, left - window * _MARGIN)
         return room, max(1, math.floor(min(most / usual, used + room) + 1e-6)), window

@@ -105,7 +105,7 @@ class Calls:
         try:
             if not await self._request(step, {"attempt": number, **step.call.intent}):
                 return "model.skipped", {}
-            sent = monotonic()
+            gate.pace.sent(started, sent := monotonic())
             result = await self._clients.call_model(step.key, step.call)
             type, data = self._outcome(step.call, result, sent, gate)
             headers = result.headers if isinstance(result, Received) else {}
@@ -113,7 +113,9 @@ class Calls:
                 retries.note(data, headers, started)
             else:
                 inputs = (data["input_tokens"] or 0) + (data["cache_write_tokens"] or 0)
-                gate.pace.accepted(started, allowances(headers), inputs, data["output_tokens"] or 0)
+                gate.pace.accepted(
+                    started, monotonic(), allowances(headers), inputs, data["output_tokens"] or 0
+                )
                 gate.answered(started)
             return type, {"attempt": number, **data}
         finally:

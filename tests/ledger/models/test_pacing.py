@@ -36,7 +36,7 @@ def simulate(counter, calls, fields=(), latency=0.02, concurrency=16, seed=0, pa
             continue
         under_way -= 1
         if reply[0]:
-            pace.accepted(started, allowances(reply[1]), 100, 10)
+            pace.accepted(started, now, allowances(reply[1]), 100, 10)
         else:
             pace.refused(started, now, retry_after(reply[1]))
             waiting, refusals = waiting + 1, refusals + 1
@@ -86,7 +86,7 @@ def test_a_limit_on_tokens_holds_calls_back_too():
     pace = Pace()
     pace.start(100.0)
     pace.accepted(
-        100.0, [Allowance("requests", 500, 499, 0.1), Allowance("tokens", 3000, 2000, 20)], 900, 100
+        100.0, 100.0, [Allowance("requests", 500, 499, 0.1), Allowance("tokens", 3000, 2000, 20)], 900, 100
     )
     for now in (100.1, 100.2):
         assert pace.next_start() <= now
