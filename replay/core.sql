@@ -23,7 +23,10 @@ CREATE VIEW registration AS
 SELECT
     as_text(data -> '$.plan.study') AS study,
     data -> 'plan' AS plan,
-    as_text(data -> 'seed') AS seed,
+    coalesce(
+        as_text(data -> 'seed'),
+        (SELECT as_text(stamp.data -> 'seed') FROM events AS stamp WHERE stamp.type = 'study.stamped' ORDER BY stamp.seq LIMIT 1)
+    ) AS seed,
     as_boolean(data -> 'simulated') AS simulated,
     as_text(data -> 'source') AS source,
     as_text(data -> 'study_sha256') AS study_sha256,
@@ -33,7 +36,7 @@ FROM events WHERE type = 'study.registered' ORDER BY seq LIMIT 1;
 COMMENT ON VIEW registration IS 'The registered study: one row, or none.';
 COMMENT ON COLUMN registration.study IS 'The study''s name.';
 COMMENT ON COLUMN registration.plan IS 'The plan as registered, before any amendment.';
-COMMENT ON COLUMN registration.seed IS 'The seed of every draw.';
+COMMENT ON COLUMN registration.seed IS 'The seed of every draw, from the registration or else from the first timestamp.';
 COMMENT ON COLUMN registration.simulated IS 'Whether the study was registered to run against the sandbox.';
 COMMENT ON COLUMN registration.source IS 'run, or import for observations gathered elsewhere.';
 COMMENT ON COLUMN registration.study_sha256 IS 'The registered fingerprint of a user''s study file.';

@@ -103,8 +103,8 @@ class StudyRegistered(EventData):
     """With every default filled in."""
     versions: Versions
     planned: Size
-    seed: str
-    """The seed of every draw."""
+    seed: str | None
+    """The seed of every draw. Null if it is left to the first timestamp."""
     simulated: bool
     source: Source
     study_sha256: str | None
@@ -213,12 +213,16 @@ class StudyStopped(EventData):
     reason: str
     units_ended: int
     """Finished or dropped so far. It keeps a unit from being passed off later as unfinished."""
+    tally: dict[str, int] | None = None
+    """As in `study.finished`."""
 
 
 class StudyFinished(EventData):
     """The protocol ran to its end."""
 
     type = "study.finished"
+    tally: dict[str, int] | None = None
+    """How many amendments, drops and the like came before it, so that a withheld copy cannot hide one."""
 
 
 class RunStarted(EventData):

@@ -24,3 +24,7 @@ class Operations(Section):
     """How long one attempt may take, or how long a streamed reply may stay silent."""
     base_url: Address | None = None
     """A server that speaks the Messages API. Unset: ANTHROPIC_BASE_URL, or else Anthropic."""
+    timestamp_url: Address | None = None
+    """An RFC 3161 authority, which dates the registration, the run and its end. Unset: none is contacted."""
+    timestamp_minutes: float = Field(default=10.0, gt=0, le=100_000)
+    """How often that authority stamps the ledger during a run."""

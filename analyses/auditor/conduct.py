@@ -224,6 +224,8 @@ class Conduct:
             ):
                 raise ValueError("it does not cite its failure")
         except ValueError as error:
+            if event.data["evidence"] in self._stubs:  # The audit says that it could not check the stubs.
+                return
             self._break("unjustified_drop", event, f"The operator dropped {unit}, but {error}.")
 
     def _check_model(self, event: Event) -> None:

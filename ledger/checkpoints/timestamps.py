@@ -23,8 +23,6 @@ from ...schemas.errors import InputError
 from ..log.reader import StrPath
 from .keys import MAX_NOTE_BYTES
 
-MAX_TOKEN_BYTES = 2**17
-
 _SIGNATURE_PATH = (1, 1, 0, -1, 0)
 """From the reply to its token, that token's content, the signed data, its signers and the first of them."""
 _OCTET_STRING = 4

@@ -82,7 +82,12 @@ def prepare_new(request: Request) -> tuple[Setup, list[Entry]]:
         setup = replace(setup, plan=with_caps(setup.plan, empty, rehearsal.passed["ceiling_usd"]))
         derived = derivation(setup, earlier, request.reason or "") if earlier else None
         entries = [
-            registration(setup, seed, simulated=request.sandbox, derived=derived),
+            registration(
+                setup,
+                None if _leaves_the_seed(setup.plan, earlier) else seed,
+                simulated=request.sandbox,
+                derived=derived,
+            ),
             *stored_files(setup.code, empty),
             *frozen_rows(setup, empty),
             rehearsal.entry,
@@ -112,6 +117,10 @@ def prepare_resume(request: Request, state: State) -> tuple[Setup, list[Entry]]:
                 else "The study file differs from the registered one, or a file beside it does."
             )
             raise InputError(f"{what}\nRestore it, or put the change on the record with --amend REASON.")
+        if not (ended or state.seed or setup.plan.operations.timestamp_url):
+            raise InputError(
+                "The seed is to come from the first timestamp, so the plan needs a timestamp_url."
+            )
         if not ended:
             request.check_ready(setup)
     amends, notices, rehearsal = bool(changes or edited), _stale_tables(request, setup), None
@@ -139,6 +148,11 @@ def prepare_resume(request: Request, state: State) -> tuple[Setup, list[Entry]]:
                 _cost(setup.plan, state, rehearsal.passed if rehearsal else state.rehearsal, request.sandbox),
             )
     return _checked(request, setup, entries, notices)
+
+
+def _leaves_the_seed(plan: Plan, earlier: Earlier | None) -> bool:
+    """Whether the first timestamp is to give the seed. The rehearsal then has one of its own."""
+    return plan.seed is None and earlier is None and plan.operations.timestamp_url is not None
 
 
 def _checked(

@@ -46,7 +46,7 @@ def choose_seed(plan: Plan, simulated: bool, earlier: State | None = None) -> st
 
 def registration(
     setup: Setup,
-    seed: str,
+    seed: str | None,
     *,
     simulated: bool,
     source: Source = "run",

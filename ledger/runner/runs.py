@@ -5,7 +5,9 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from ...schemas.attestations import TALLIED
 from ...schemas.errors import CheckFailed, InputError, RunStopped
+from ...schemas.operations import Operations
 from ...schemas.plan import Plan
 from ..log.reader import StrPath, last_event
 from ..log.writer import Ledger, Receipt
@@ -30,6 +32,7 @@ from .preparation import Request, prepare_new, prepare_resume
 from .progress import Progress
 from .reuse import Earlier
 from .setup import Setup
+from .stamps import Stamper, is_due
 from .supervise import supervise
 
 _RAISE_THE_CAP = "Raise it under [operations] in a plan file, and run again with --plan FILE --amend REASON."
@@ -100,7 +103,7 @@ def run_study(
         ended = state.stage in ("finished", "stopped")
         if ended:
             tell(f"The study is {state.stage}. No call was made.")
-            if not entries:
+            if not entries and not is_due(path, setup.plan.operations):
                 return _head(path)
         elif not (sandbox or register_only or state.counts["run.started"]):
             confirm()
@@ -111,28 +114,34 @@ def run_study(
                     raise InputError(f"Another process has begun {path} meanwhile. Type the command again.")
             writer.append_many([*interrupted(state, batched_units=()), *entries])
             remember(setup.code)
+            stamper = Stamper(writer, history, setup.plan.operations, tell)
+            if ended:
+                stamper.stamp_the_end()
+            else:
+                stamper.stamp_the_registration()
             if not (register_only or ended):
-                _execute(setup, history, writer, source, sandbox, limit, say, consent)
+                _execute(setup, history, writer, stamper, source, sandbox, limit, say, consent)
         return _head(path)
 
 
-def stop_study(ledger: StrPath, reason: str) -> Receipt:
+def stop_study(ledger: StrPath, reason: str, *, say: Callable[[str], None] = lambda _: None) -> Receipt:
     """End a study early and for good, on the record."""
     path = Path(ledger)
     if not reason.strip():
         raise InputError("Give a reason. The disclosure quotes it.")
     path.stat()
     with sole_runner(path):
-        state = read_history(path).state
+        state = (history := read_history(path)).state
         if state.stage != "unfinished":
             raise InputError(f"{path} holds no unfinished study to stop: it is {state.stage}.")
         with Ledger(path) as writer:
-            writer.append_many(
-                [
-                    *interrupted(state),
-                    ("study.stopped", {"reason": reason, "units_ended": state.units_ended}),
-                ]
+            writer.append_many(interrupted(state))
+            history.catch_up()
+            writer.append(
+                "study.stopped", {"reason": reason, "units_ended": state.units_ended, **_tally(state)}
             )
+            operations = Operations.model_validate(state.plan["operations"], extra="ignore")
+            Stamper(writer, history, operations, say).stamp_the_end()
     return _head(path)
 
 
@@ -198,6 +207,7 @@ def _execute(
     setup: Setup,
     history: History,
     writer: Ledger,
+    stamper: Stamper,
     earlier: Earlier | None,
     sandbox: bool,
     limit: int | None,
@@ -222,18 +232,26 @@ def _execute(
             journal, calls, keys=known_keys(plan), limit=limit, earlier=earlier, first_units=first_units
         )
         progress = Progress(state, plan, limit, say, journal.notices) if say else None
-        pause = supervise(performer.execute(setup.study, plan, history), journal, progress)
+        with stamper.at_intervals():
+            pause = supervise(performer.execute(setup.study, plan, history), journal, progress)
     if pause:
-        head = writer.append("run.paused", {**pause._asdict(), "units_ended": state.units_ended})
+        writer.append("run.paused", {**pause._asdict(), "units_ended": state.units_ended})
+        if pause.cause != "interrupt":  # Whoever pressed Ctrl-C does not want to wait.
+            stamper.try_to_stamp("The next run will ask again.")
     else:
-        head = writer.append("study.finished", {})
+        writer.append("study.finished", _tally(state))
+        stamper.stamp_the_end()
     if isinstance(error := journal.error, CheckFailed | RunStopped | NotAllowed):
         raise error
     if pause:
         cause = f"the study raised {explain(error)}" if error else pause.message
         raise RunStopped(
-            f"The run stopped early: {cause}. {_NEXT_STEP[pause.cause]}\n{describe_head(head)}"
+            f"The run stopped early: {cause}. {_NEXT_STEP[pause.cause]}\n{describe_head(_head(history.path))}"
         ) from error
+
+
+def _tally(state: State) -> dict[str, dict[str, int]]:
+    return {"tally": {type: state.counts[type] for type in TALLIED if state.counts[type]}}
 
 
 def describe_head(head: Receipt) -> str:
