@@ -1,16 +1,20 @@
 """The timestamps of a run, with OpenSSL as the authority, and what the audit makes of them."""
 
 from base64 import b64decode, b64encode
+from functools import partial
 
 import pytest
 from support import events
 from support.authority import Authority
-from support.runs import rewrite, small_plan, violations
+from support.runs import rewrite, violations
+from support.trials import Trials
 
-from studyledger.analyses import audit
+from studyledger import analyses
 from studyledger.ledger import run_study, stop_study
 from studyledger.ledger.checkpoints.timestamps import query, seed_of
 from studyledger.ledger.sandbox.server import serve
+from studyledger.ledger.study.code import open_study
+from studyledger.ledger.study.plans import read_plan
 from studyledger.replay import open_tables
 from studyledger.schemas.errors import InputError, RunStopped
 
@@ -22,11 +26,13 @@ def authority(tmp_path):
 
 
 def run(folder, authority, operations=None, values=None, **options):
-    operations = {"timestamp_url": authority.address, **(operations or {})}
-    said = []
-    plan = small_plan(folder, operations=operations, **(values or {}))
-    run_study(folder / "study.jsonl", plan, sandbox=True, say=said.append, **options)
-    return folder / "study.jsonl", " ".join(said)
+    operations = {"timestamp_url": authority.address} if operations is None else operations
+    study = Trials(folder).write_plan(operations, **(values or {}))
+    study.run(sandbox=True, **options)
+    return study.ledger, " ".join(study.said)
+
+
+audit = partial(analyses.audit, trust_code=True)
 
 
 def timestamps(found):
@@ -37,7 +43,12 @@ def timestamps(found):
 def test_the_registration_the_head_and_the_end_are_stamped_and_the_first_token_gives_the_seed(
     tmp_path, authority
 ):
-    ledger, _ = run(tmp_path, authority, {"timestamp_minutes": 0.001}, {"sandbox": {"latency_ms": 200}})
+    ledger, _ = run(
+        tmp_path,
+        authority,
+        {"timestamp_url": authority.address, "timestamp_minutes": 0.001},
+        {"sandbox": {"latency_ms": 500}},
+    )
     logged, stamps = events(ledger), events(ledger, "study.stamped")
     types = [event["type"] for event in logged]
     assert len(stamps) > 2 and types[-2:] == ["study.finished", "study.stamped"]
@@ -61,7 +72,7 @@ def test_the_registration_the_head_and_the_end_are_stamped_and_the_first_token_g
 
 
 def test_without_an_address_nothing_is_stamped(tmp_path, authority):
-    ledger, _ = run(tmp_path, authority, {"timestamp_url": None})
+    ledger, _ = run(tmp_path, authority, {})
     assert not events(ledger, "study.stamped") and authority.queries == 0
     assert "timestamp" not in audit(ledger).disclosure
 
@@ -71,17 +82,12 @@ def test_no_call_is_made_until_the_registration_is_stamped(tmp_path, authority):
     with pytest.raises(RunStopped, match="gave no token: it answered with HTTP 503"):
         run(tmp_path, authority)
     assert not events(tmp_path / "study.jsonl", "run.started") and audit(tmp_path / "study.jsonl").ok
+    plan = read_plan(tmp_path / "plan.toml", open_study(None, tmp_path / "trials.py"))[1]
+    plan = plan.model_copy(update={"operations": plan.operations.model_copy(update={"timestamp_url": None})})
     with pytest.raises(InputError, match="needs a timestamp_url"):
-        run_study(tmp_path / "study.jsonl", without_authority(tmp_path), sandbox=True, amend="It is down.")
+        run_study(tmp_path / "study.jsonl", plan, trust_code=True, sandbox=True, amend="It is down.")
     authority.answers = 9
     assert audit(run(tmp_path, authority)[0], timestamp_roots=[authority.root]).status == 0
-
-
-def without_authority(folder):
-    from studyledger.ledger.study.plans import read_plan
-
-    plan = read_plan(folder / "plan.toml")[1]
-    return plan.model_copy(update={"operations": plan.operations.model_copy(update={"timestamp_url": None})})
 
 
 def test_an_authority_that_is_down_later_stops_nothing_and_can_stamp_the_end_afterwards(tmp_path, authority):
