@@ -111,7 +111,7 @@ def stop(ledger: Path, reason: str) -> None:
     """
     from ..runner.runs import describe_head, stop_study
 
-    show(describe_head(stop_study(ledger, reason)))
+    show(describe_head(stop_study(ledger, reason, say=notice)))
 
 
 @click.command()

@@ -77,6 +77,7 @@ class State:
     items: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict[str, dict[str, dict[str, Any]]])
     """The frozen rows, by table and id."""
     questions: list[dict[str, Any]] | None = None
+    stamped_seed: str = ""
     rehearsal: dict[str, Any] = field(default_factory=dict[str, Any])
     units: dict[str, str] = field(default_factory=dict[str, str])
     """Each unit that was started: started, finished or dropped."""
@@ -126,7 +127,8 @@ class State:
 
     @property
     def seed(self) -> str:
-        return (self.registration or {})["seed"]
+        """Empty while it waits for the first timestamp."""
+        return (self.registration or {})["seed"] or self.stamped_seed
 
     @property
     def derived(self) -> dict[str, Any] | None:
@@ -204,6 +206,8 @@ class State:
             self._note_files(data)
         elif type == "software.changed":
             self.versions = data["new"]
+        elif type == "study.stamped":
+            self.stamped_seed = self.stamped_seed or data["seed"] or ""
         elif type == "rehearsal.passed":
             self.rehearsal = dict(data)
         elif type in ("run.started", "run.paused"):

@@ -31,7 +31,8 @@ def test_an_experiment_is_described_before_any_data_with_a_checkpoint_that_holds
     ):
         assert part in text
     assert f"```text\n{experiments.PLAN['prompt']}\n```" in text
-    assert (note := checkpoint(ledger, keys.private)) in text
+    note = checkpoint(ledger, keys.private)
+    assert note in text
     run_study(ledger, plan, sandbox=True)
     (tmp_path / "a.note").write_text(note, "utf-8")
     assert check_checkpoints(ledger, [tmp_path / "a.note"], [keys.public])[0].ok
