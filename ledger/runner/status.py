@@ -123,7 +123,7 @@ def status_of(path: Path, state: State, end: Position) -> Status:
         output_tokens=spend.output_tokens,
         usd=round(spend.usd, 9),
         unknown_usd=round(spend.unknown_usd + spend.in_flight_usd, 9),
-        unpriced_calls=spend.unpriced,
+        unpriced_calls=len(spend.unpriced),
         max_usd=caps.get("max_usd"),
         blocks=counts["model.blocked"],
         conflicts=state.conflicts,

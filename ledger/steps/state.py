@@ -42,8 +42,8 @@ class Spend:
     """What the replies are known to have cost."""
     unknown_usd: float = 0.0
     """The most that attempts can have cost whose bill is not known."""
-    unpriced: int = 0
-    """Attempts at a model with no known price."""
+    unpriced: set[tuple[str | None, int]] = field(default_factory=set[tuple[str | None, int]])
+    """Attempts with neither a ceiling nor a known cost, as a recorded call can be."""
     in_flight: dict[tuple[str | None, int], float] = field(
         default_factory=dict[tuple[str | None, int], float]
     )
@@ -228,7 +228,8 @@ class State:
             return
         spend.calls += 1
         spend.retries += data["attempt"] > 1
-        spend.unpriced += data["ceiling_usd"] is None
+        if data["ceiling_usd"] is None:
+            spend.unpriced.add((key, data["attempt"]))
         spend.in_flight[key, data["attempt"]] = ceiling = _ceiling(data)
         spend.in_flight_usd += ceiling
         if data.get("batch"):
@@ -254,6 +255,7 @@ class State:
             spend.unknown_usd += ceiling
         else:
             spend.usd += cost
+            spend.unpriced.discard((key, data["attempt"]))
 
 
 def amended(plan: dict[str, Any], changes: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

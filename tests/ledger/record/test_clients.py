@@ -26,7 +26,7 @@ from support.record_server import (
     streamed,
 )
 
-from studyledger.ledger import Ledger
+from studyledger.ledger import Ledger, status
 from studyledger.ledger.log import disk
 from studyledger.ledger.record.clients import record_anthropic, record_httpx
 from studyledger.ledger.sandbox.server import Response
@@ -75,6 +75,7 @@ def test_the_sdks_retries_are_attempts_of_one_key(path, how):
     assert found[-1]["data"]["response"] == MESSAGE
     assert len({event["key"] for event in found[:6]}) == 1
     assert found[6]["key"] != found[0]["key"]
+    assert status(path).unpriced_calls == 2  # The model is not listed, and the two refusals were free.
     with open_tables(path) as db:
         assert db.execute(
             "SELECT attempt, outcome, error, reply, output_tokens FROM model_calls"

@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import cli, events
 
-from studyledger.ledger import Response, StandIn
+from studyledger.ledger import Response, StandIn, status
 from studyledger.ledger.sandbox.server import serve
 from studyledger.replay import open_tables
 from studyledger.schemas.plan import Sandbox
@@ -90,6 +90,7 @@ def test_every_call_of_the_three_sdks_is_a_priced_row_and_other_traffic_is_not_l
         columns = "api, requested_model, reply, truncated, input_tokens, output_tokens, cost_usd"
         rows = db.execute(f"SELECT {columns} FROM model_calls").fetchall()
     assert [row[0] for row in rows] == [*PRICES] * 4
+    assert (status(ledger).usd, status(ledger).unpriced_calls) == (pytest.approx(sum(r[-1] for r in rows)), 0)
     for api, model, reply, truncated, read, written, cost in rows:
         name, for_input, for_output = PRICES[api]
         assert (model, reply, truncated) == (name, long_reply, False)
