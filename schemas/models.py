@@ -1,10 +1,10 @@
 """A model in a plan: its name, server, settings and prices."""
 
 import re
-from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal, Self, cast
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from .base import Address, Section
 
@@ -19,7 +19,20 @@ Temperature = Annotated[
     ),
 ]
 
+Texts = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...],
+    BeforeValidator(
+        lambda value: (value,) if isinstance(value, str) else _as_tuple(value),
+        json_schema_input_type=str | list[str],
+    ),
+]
+
 DEFAULT_MODEL = "claude-haiku-4-5-20251001"
+_TAKES: dict[str | None, str] = {
+    "temperature": 'write a number from 0 to 2, or "default" to send none',
+    "logprobs": "write true, false, or a number of alternatives from 1 to 20",
+    "reasoning": f"write a number of tokens, or one of {', '.join(get_args(Effort))}",
+}
 _NAMES_A_KEY = re.compile(r"(?i)(?:api|access|secret)[-_]?(?:key|token)|authorization|password|^key$")
 _LOOKS_LIKE_A_KEY = re.compile(r"(?:sk-|AIza|Bearer )[\w-]{16}")
 
@@ -55,11 +68,11 @@ class Model(Section):
     """Sample only from the likeliest tokens that together have this probability."""
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
     """The provider's sampling seed. It is the same for every call, so repeats of a prompt may be equal."""
-    stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    stop: Texts = ()
     """Texts at which the reply ends."""
     logprobs: bool | Annotated[int, Field(ge=1, le=20)] = False
     """true asks for the log probability of each token, and a number for that many alternatives too."""
-    reasoning: Effort | Annotated[int, Field(ge=1)] | None = None
+    reasoning: Effort | Annotated[int, Field(ge=1, strict=True)] | None = None
     """How much to think: "none", "minimal", "low", "medium", "high", "xhigh", "max", or so many tokens."""
     cache: Literal["5m", "1h"] | None = None
     """Ask Anthropic to cache prompts for "5m" or "1h". The other vendors cache by themselves."""
@@ -92,6 +105,15 @@ class Model(Section):
     extra: dict[str, Any] | None = None
     """Further fields of the request's body, sent as they are, such as { top_k = 40 }."""
 
+    @field_validator("temperature", "logprobs", "reasoning", mode="wrap")
+    @classmethod
+    def _says_what_it_takes(cls, value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        """pydantic would give a separate error for each kind of value that these can be."""
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(_TAKES[info.field_name]) from None
+
     @field_validator("extra")
     @classmethod
     def _holds_no_key(cls, extra: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -121,6 +143,10 @@ class RegisteredModel(Model):
     """The longest reply, with any thinking that comes before it."""
     temperature: Temperature = 0.7
     """Sent with every call. "default" sends none, which the newest models require."""
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(cast("list[Any]", value)) if isinstance(value, list) else value
 
 
 def _keys_in(value: Any) -> Iterator[bool]:

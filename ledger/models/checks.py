@@ -27,7 +27,7 @@ def check_models(plan: Plan, simulated: bool) -> list[str]:
 
     for model in models:
         check_prices(model)
-    return list(dict.fromkeys(warning for model in models for warning in warnings_about(model)))
+    return list(dict.fromkeys(f"Warning: {warning}" for model in models for warning in warnings_about(model)))
 
 
 def check_settings(model: Model) -> None:

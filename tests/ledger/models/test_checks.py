@@ -52,6 +52,20 @@ def test_a_setting_that_cannot_be_sent_is_refused(api, settings, says):
         check(model(api, **settings), simulated=True)
 
 
+@pytest.mark.parametrize(
+    "setting", [{"temperature": "hot"}, {"temperature": 3}, {"logprobs": 50}, {"reasoning": True}]
+)
+def test_a_wrong_value_gets_one_sentence(setting):
+    with pytest.raises(ValidationError, match=r"(?s)^1 validation error.*write "):
+        Model(**setting)
+
+
+def test_settings_come_back_from_the_ledger_as_they_were():
+    given = Model(stop="END", logprobs=1, reasoning=2000, temperature=0, long_prompts=SONNETS["long_prompts"])
+    stored = Model.model_validate_json(given.model_dump_json(), strict=True)
+    assert (stored, stored.stop, type(stored.logprobs)) == (given, ("END",), int)
+
+
 @pytest.mark.parametrize("api", APIS)
 def test_a_zero_is_sent(api):
     sent = str(call(api, temperature=0, top_p=0).intent["request"])
