@@ -88,4 +88,5 @@ def _refusals(index: Index, unit: Unit) -> Iterator[Refusal]:
     for call in read_transcript(index, unit).entries:
         if isinstance(call, Call) and not call.is_to_a_model and (last := call.attempts[-1]).trouble:
             reason = "(withheld)" if last.withheld else last.body or last.facts
-            yield Refusal(unit.name, clip(call.target, 200), last.outcome, clip(reason, 400), last.seqs[-1])
+            request = "(withheld)" if call.withheld else clip(call.target, 200)
+            yield Refusal(unit.name, request, last.outcome, clip(reason, 400), last.seqs[-1])

@@ -78,7 +78,7 @@ class _Reader:
         data = event.data
         call = Call(event.key or "", [], is_to_a_model=event.type == "model.requested")
         if is_withheld(event):
-            call.withheld = True
+            call.withheld, call.target = True, str(data.get("model") or "")
         elif call.is_to_a_model:
             request = self._whole_request(event)
             settings = request_settings(request)

@@ -59,6 +59,16 @@ def test_requests_that_the_log_holds_in_short_form_are_shown_whole(tmp_path):
     assert f"{CLAUSES} About outside." in outside and outside.count("[assistant]") == 3
 
 
+def test_a_withheld_unit_is_shown_as_withheld(tmp_path):
+    options = ("--withhold", "demo-02", "--reason", "A test.", "--allow-unsalted")
+    cli("publish", FORMAT1 / "contagion.jsonl", "-o", tmp_path / "package", *options)
+    copy, original = tmp_path / "package" / "contagion.jsonl", FORMAT1 / "contagion.jsonl"
+    calls, text = text_of(original, "demo-02").count("\n== "), text_of(copy, "demo-02")
+    assert text.count("The request is withheld.") == text.count("The reply is withheld.") == calls > 0
+    assert "  | " not in text and text_of(copy, "demo-01") == text_of(original, "demo-01")
+    assert Page(transcripts.embedded(read_index(copy), 10**6)).text.count("left this reply out") == calls
+
+
 def test_an_unknown_unit_gets_the_names_of_the_known():
     done = cli("show", FORMAT1 / "killed.jsonl", "judge3", status=2)
     assert "Did you mean 'judge/3'?" in done.stderr and "Its units are: 0, 1" in done.stderr
