@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from support import ROOT, cli, events
 from support.report_ledgers import SHOWN_MARKUP, STUDY, Page, contagion, own_study, peer_review
-from support.runs import Provider, incidents, message, rewrite, small_plan
+from support.runs import Provider, message, rewrite, small_plan
 
 from studyledger.analyses.report import transcripts
 from studyledger.analyses.report.page import write_report
@@ -95,7 +95,7 @@ def test_an_amendment_shows_its_diff_and_an_exploration_says_what_it_is(tmp_path
 def test_each_deviation_opens_the_very_lines_of_the_ledger(ledger, made):
     audit, _, page = made
     lines = ledger.read_text(encoding="utf-8").split("\n")
-    (drop,) = incidents(audit)
+    (drop,) = (deviation for deviation in audit.deviations if deviation.kind == "content_filter")
     assert {events(ledger)[seq - 1]["type"] for seq in drop.events} == {"model.blocked", "unit.dropped"}
     assert all(lines[seq - 1] in page.text for seq in drop.events)
 

@@ -1,7 +1,8 @@
 import pytest
 from support import ROOT, cli, events
-from support.report_ledgers import CLAUSES, Page, conversation, long_conversations
+from support.report_ledgers import CLAUSES, Page, contagion, conversation, long_conversations
 
+from studyledger.analyses.publish.package import write_package
 from studyledger.analyses.report import transcripts
 from studyledger.analyses.transcripts.index import read_index
 from studyledger.analyses.transcripts.model import Call
@@ -60,12 +61,11 @@ def test_requests_that_the_log_holds_in_short_form_are_shown_whole(tmp_path):
 
 
 def test_a_withheld_unit_is_shown_as_withheld(tmp_path):
-    options = ("--withhold", "demo-02", "--reason", "A test.", "--allow-unsalted")
-    cli("publish", FORMAT1 / "contagion.jsonl", "-o", tmp_path / "package", *options)
-    copy, original = tmp_path / "package" / "contagion.jsonl", FORMAT1 / "contagion.jsonl"
-    calls, text = text_of(original, "demo-02").count("\n== "), text_of(copy, "demo-02")
+    original, copy = contagion(tmp_path), tmp_path / "package" / "study.jsonl"
+    write_package(original, copy.parent, withhold=["q2"], reason="A test.")
+    calls, text = text_of(original, "q2").count("\n== "), text_of(copy, "q2")
     assert text.count("The request is withheld.") == text.count("The reply is withheld.") == calls > 0
-    assert "  | " not in text and text_of(copy, "demo-01") == text_of(original, "demo-01")
+    assert "  | " not in text and text_of(copy, "q1") == text_of(original, "q1")
     assert Page(transcripts.embedded(read_index(copy), 10**6)).text.count("left this reply out") == calls
 
 
