@@ -22,11 +22,15 @@ def misfit(model: type[EventData], data: Mapping[str, Any]) -> str | None:
 
 
 def without_labels(data: Mapping[str, Any]) -> dict[str, Any]:
-    own = dict(data)
-    for label in (UNIT, SALT):
-        if type(own.get(label)) is str:
-            del own[label]
-    return own
+    return drop_labels({**data})
+
+
+def drop_labels(data: dict[str, Any]) -> dict[str, Any]:
+    if type(data.get(UNIT)) is str:
+        del data[UNIT]
+    if type(data.get(SALT)) is str:
+        del data[SALT]
+    return data
 
 
 def first_mistake(error: ValidationError) -> str:

@@ -10,7 +10,6 @@ import re
 from binascii import hexlify
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
@@ -109,9 +108,12 @@ def _utc(second: int) -> bytes:
 
 def as_event(fields: Any) -> Event:
     """Raises ValueError unless this is an object with the seven fields."""
-    with suppress(TypeError, AttributeError):
-        if tuple(fields) == Event._fields and tuple(map(type, fields.values())) in _SHAPES:
-            return Event._make(fields.values())
+    try:
+        event = tuple.__new__(Event, fields.values())
+        if tuple(fields) == Event._fields and tuple(map(type, event)) in _SHAPES:
+            return event
+    except AttributeError:
+        pass
     raise ValueError("it lacks the fields of an event, or their order or types")
 
 

@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from math import isfinite
 from numbers import Integral
 from typing import Any, cast
@@ -42,10 +41,13 @@ def read_exact(raw: bytes) -> Any:
 
     One level more than MAX_DEPTH is allowed, so that `raw` can be a whole line of a ledger.
     """
-    with suppress(ValueError, InputError):
+    try:
         value = orjson.loads(raw)
-        if write_exact(value, depth=-1) == raw:
+        shallow = raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH
+        if (orjson.dumps(value) if shallow else write_exact(value, depth=-1)) == raw:
             return value
+    except (ValueError, InputError):
+        pass
     # orjson hides a repeated key, rounds a huge integer, and names no field. The slower parser shows all.
     try:
         write_exact(json.loads(raw.decode(), object_pairs_hook=_without_repeats), depth=-1, name="$")

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import orjson
@@ -45,15 +46,38 @@ class Reply:
     """The reply was cut short, or ended for a reason that is not known to mean that it is whole."""
     value: Any
     """The reply as the schema reads it. None if it does not fit, or if there is no schema."""
-    tool_calls: list[ToolCall]
     logprobs: list[Logprob] | None
-    message: Json
-    """The reply as a message, to carry the conversation on."""
-    raw: Json
-    """The provider's whole body."""
+    _answer: Answer = field(repr=False)
+    _outcome: Mapping[str, Any] = field(repr=False, compare=False)
+    _api: str = field(repr=False)
+
+    @cached_property
+    def tool_calls(self) -> list[ToolCall]:
+        return [
+            ToolCall(
+                block.get("name", ""), parsed_object(json.dumps(block.get("input"))), block.get("id", "")
+            )
+            for block in self._answer.blocks
+            if block.get("type") == "tool_use"
+        ]
+
+    @cached_property
+    def message(self) -> Json:
+        """The reply as a message, to carry the conversation on."""
+        answer = self._answer
+        message: Json = {"role": "assistant", "content": answer.blocks}
+        if answer.native is not None:
+            message["native"] = {"api": self._api, "items": answer.native, "content": answer.blocks}
+        return _made_exact(message)
+
+    @cached_property
+    def raw(self) -> Json:
+        """The provider's whole body. It is a copy, which a study may change freely."""
+        body = as_object(body_of(self._outcome))
+        return body if self._outcome.get("response") is None else orjson.loads(orjson.dumps(body))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ModelCall:
     model: Model
     intent: dict[str, Any]
@@ -89,24 +113,17 @@ class ModelCall:
         return read_outcome(outcome, self.model, self.wire, self.schema)
 
     def reply(self, responded: Event) -> Reply:
-        raw = _own_copy(responded.data)
-        answer = read_answer(raw, self.model, self.wire)
+        answer = read_answer(body_of(responded.data), self.model, self.wire)
         return Reply(
             text=text_in(answer),
             stop_reason=answer.stop_reason,
             seq=responded.seq,
             truncated=is_truncated(answer),
             value=value_in(answer, self.schema)[1],
-            tool_calls=[
-                ToolCall(
-                    block.get("name", ""), parsed_object(json.dumps(block.get("input"))), block.get("id", "")
-                )
-                for block in answer.blocks
-                if block.get("type") == "tool_use"
-            ],
             logprobs=answer.logprobs,
-            message=_as_message(answer, self.wire),
-            raw=raw,
+            _answer=answer,
+            _outcome=responded.data,
+            _api=self.wire.name,
         )
 
 
@@ -132,7 +149,7 @@ def build_call(
         if fit or tools:
             raise InputError("This ledger was registered before `schema` and `tools` existed. Use a new one.")
         messages = messages_of(prompt) if isinstance(prompt, str) else given["prompt"]
-        ask, request = Ask(messages), wire.request(model, Ask(messages, given["system"]))
+        request = wire.request(model, ask := Ask(messages, given["system"]))
     else:
         check_settings(model)
         streams = model.max_tokens > STREAMED_ABOVE if model.stream is None else model.stream
@@ -140,7 +157,8 @@ def build_call(
             messages = [_current(message) for message in messages_of(given["prompt"])]
             if not given["system"] and messages[0].get("role") == "system":
                 given["system"] = messages.pop(0)["content"]
-            ask = Ask(messages, given["system"] or None, fit and fit.json, tools_of(tools or ()), streams)
+            offered = tools_of(tools) if tools else []
+            ask = Ask(messages, given["system"] or None, fit and fit.json, offered, streams)
             request = _as_json(with_extra(wire.request(model, ask), model))
         except (KeyError, TypeError, AttributeError) as error:
             lack = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -151,24 +169,11 @@ def build_call(
     )
 
 
-def _as_message(answer: Answer, wire: WireFormat) -> Json:
-    message: Json = {"role": "assistant", "content": answer.blocks}
-    if answer.native is not None:
-        message["native"] = {"api": wire.name, "items": answer.native, "content": answer.blocks}
-    return _made_exact(message)
-
-
 def _current(message: Json) -> Json:
     """A study may edit the content of a reply's message. The vendor's own form of it is then out of date."""
     if "native" in message and message["native"]["content"] != message["content"]:
         return {name: value for name, value in message.items() if name != "native"}
     return message
-
-
-def _own_copy(outcome: Mapping[str, Any]) -> Json:
-    """The logged body, which a study may then change freely."""
-    body = as_object(body_of(outcome))
-    return body if outcome.get("response") is None else orjson.loads(orjson.dumps(body))
 
 
 def _made_exact(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Refusing a model's settings before anything is registered, since they can never change afterwards."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, cast
 
 from ...schemas.errors import InputError
@@ -30,6 +31,7 @@ def check_models(plan: Plan, simulated: bool) -> list[str]:
     return list(dict.fromkeys(f"Warning: {warning}" for model in models for warning in warnings_about(model)))
 
 
+@lru_cache
 def check_settings(model: Model) -> None:
     _check_subclass(model)
     wire = wire_format(model.api)
@@ -47,6 +49,8 @@ def check_settings(model: Model) -> None:
 
 def with_extra(request: Json, model: Model) -> Json:
     """The body with the model's further fields. They may add to a table, and never replace a value."""
+    if not model.extra:
+        return request
 
     def merged(sent: Json, extra: Json, prefix: str) -> Json:
         result = dict(sent)
@@ -62,7 +66,7 @@ def with_extra(request: Json, model: Model) -> Json:
                 )
         return result
 
-    return merged(request, model.extra or {}, "")
+    return merged(request, model.extra, "")
 
 
 def _check_subclass(model: Model) -> None:

@@ -52,8 +52,8 @@ def blocks_of(content: Any) -> list[Json]:
 
 
 def text_of(content: Any) -> str:
-    texts = (block.get("text") for block in blocks_of(content) if block.get("type") == "text")
-    return "".join(text for text in texts if isinstance(text, str))
+    blocks = blocks_of(content)
+    return "".join([b["text"] for b in blocks if b.get("type") == "text" and isinstance(b.get("text"), str)])
 
 
 def only_text(content: Any, what: str) -> str:

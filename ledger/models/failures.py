@@ -34,6 +34,9 @@ class Problem:
     transient: bool
 
 
+_NONE_STATED = Problem("", filtered=False, transient=True)
+
+
 @dataclass(frozen=True)
 class Failure:
     """What a run needs to know of a failed attempt."""
@@ -59,6 +62,8 @@ def error_in(body: Any) -> Any:
 
 def problem_in(status: int, body: Any) -> Problem:
     error = error_in(body) or (body if status != 200 else None)
+    if status == 200 and not error:
+        return _NONE_STATED
     said, fields = _all_text(error), as_object(error)
     kinds = (label(fields.get(name)) for name in ("type", "code", "status"))
     kind = ", ".join(dict.fromkeys(filter(None, kinds)))

@@ -15,7 +15,7 @@ def at(value: Any, *path: str) -> Any:
 
 
 def as_object(value: Any) -> Json:
-    return cast("Json", value) if isinstance(value, dict) else {}
+    return value if isinstance(value, dict) else {}  # pyright: ignore[reportUnknownVariableType]
 
 
 def objects(value: Any) -> list[Json]:

@@ -4,6 +4,7 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -104,15 +105,12 @@ def read_outcome(
 
 def read_answer(body: Any, model: "Model | None", wire: WireFormat) -> Answer:
     answer = wire.read(as_object(body))
+    if wire.reports_cuts or answer.stop_reason not in COMPLETE:
+        return answer
     limit = model.max_tokens if model else count(as_object(body).get("max_output_tokens"))
-    if (
-        not wire.reports_cuts
-        and answer.stop_reason in COMPLETE
-        and limit
-        and (answer.usage.output or 0) >= limit
-    ):
-        return replace(answer, stop_reason="max_tokens")
-    return answer
+    return (
+        replace(answer, stop_reason="max_tokens") if limit and (answer.usage.output or 0) >= limit else answer
+    )
 
 
 def text_in(answer: Answer) -> str:
@@ -131,6 +129,7 @@ def value_in(answer: Answer, schema: "ReplySchema | None") -> tuple[bool | None,
     return (False, None) if is_truncated(answer) else schema.read(text_in(answer))
 
 
+@lru_cache
 def is_pinned_model(pinned: str, answered: str) -> bool:
     """Whether a reply that names `answered` came from `pinned`. An alias is answered under its dated name."""
     wanted, found = _plain_name(pinned), _plain_name(answered)

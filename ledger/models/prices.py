@@ -25,7 +25,7 @@ _CONTEXT_TOKENS = {"claude-haiku-4": 200_000}
 """Where the plan states none: 1,050,000 unless the model's name begins with one of these."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Usage:
     """Counts that do not overlap, but for the two that say so. None if the provider gave none."""
 
@@ -76,12 +76,14 @@ def ceiling(model: "Model", request: "Json") -> float:
     bills = [Usage(prompt, reply)]
     if marks or (model.api != "anthropic" and model.cache_write_usd_per_million):
         bills.append(Usage(0, reply, cache_write=prompt))
-    if any(as_object(mark).get("ttl") in ("1h", "12h") for mark in marks):
+    if marks and any(as_object(mark).get("ttl") in ("1h", "12h") for mark in marks):
         bills.append(Usage(0, reply, cache_write=prompt, long_cache_write=prompt))
-    return max(cost(model, usage) or 0.0 for usage in bills)
+    return max([cost(model, usage) or 0.0 for usage in bills])
 
 
 def _prices_for(model: "Model", prompt_tokens: float) -> "Model | LongPrompts":
+    if not model.long_prompts:
+        return model
     reached = [tier for tier in model.long_prompts if prompt_tokens > tier.above_tokens]
     return max(reached, key=lambda tier: tier.above_tokens) if reached else model
 
@@ -95,7 +97,7 @@ def _most_tokens(model: "Model", request: "Json", parts: "list[Json]") -> int:
             tokens += each - len(orjson.dumps(part))
         elif _has_unknown_length(part):
             return model.context_tokens or _by_prefix(_CONTEXT_TOKENS, model.name, 1_050_000)
-    if any(name in request for name in ("tools", "output_config", "response_format", "text")):
+    if not request.keys().isdisjoint(("tools", "output_config", "response_format", "text")):
         tokens += _PREAMBLE_TOKENS
     return tokens
 

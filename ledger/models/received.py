@@ -108,7 +108,7 @@ def body_of(outcome: Mapping[str, Any]) -> Any:
 
 def as_text(text: str) -> str:
     """`text` with U+FFFD for each lone surrogate, so that it can be logged and sent on."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:

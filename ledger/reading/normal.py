@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]++")
 _FRACTION = re.compile("[¼-¾⅐-⅞]")
@@ -25,6 +26,7 @@ _SYMBOLS = "#%‰/*@\\′"
 _ARTICLE = re.compile(r"\A(?:the|an?) (?=[^\W\d_]{2})(?!(?:major|minor|flat|sharp|positive|negative)\b)")
 
 
+@lru_cache(256)
 def normal_form(text: str) -> str:
     """Lower case, without sentence punctuation or a leading article, and with each number in one spelling.
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from ...schemas.catalog import EVENTS, misfit, without_labels
+from ...schemas.catalog import EVENTS, drop_labels, misfit
 from ...schemas.errors import CheckFailed
 from ...schemas.events import UNIT
 from ..log.format import START, Event, Position
@@ -103,23 +103,24 @@ class History:
 
     def take(self, unit: str | None, family: str, key: str) -> list[Event]:
         """The events of one step, in order and without their labels. They are handed out once."""
-        steps = self._by_unit.get(unit)
-        offsets = steps.pop((family, key), ()) if steps else ()
-        events = [self.read(offset) for offset in self._unlabelled.pop((family, key), ())]
-        if offsets and family == "model.":
-            self._taken.setdefault(unit, {})[family, key] = offsets
-        return events + [self.step_at(offset) for offset in offsets]
+        step, steps = (family, key), self._by_unit.get(unit)
+        events = list(map(self.read, self._unlabelled.pop(step))) if step in self._unlabelled else []
+        if steps and (offsets := steps.pop(step, None)):
+            if family == "model.":
+                self._taken.setdefault(unit, {})[step] = offsets
+            events += map(self.step_at, offsets)
+        return events
 
     def step_at(self, offset: int) -> Event:
         """An event without its labels, and with its whole request. That is None if the log lacks a part."""
         event = self.read(offset)
-        data = without_labels(event.data)
-        if event.type == "model.requested" and is_shortened(data):
+        if event.type == "model.requested" and is_shortened(event.data):
             try:
-                data["request"] = self._whole_request(offset, event)
+                event.data["request"] = self._whole_request(offset, event)
             except (LookupError, TypeError):
-                data["request"] = None
-        return event._replace(data=data)
+                event.data["request"] = None
+        drop_labels(event.data)
+        return event
 
     def leave(self, unit: str) -> None:
         self._taken.pop(unit, None)

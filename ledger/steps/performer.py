@@ -12,14 +12,14 @@ from .lanes import Group
 from .matching import Finding
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Step:
     unit: str | None
     """The unit that takes it. For the start and the end of a unit, the unit around that one."""
     key: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Note(Step):
     """Something that the study derived, or the start or the end of a unit."""
 
@@ -27,7 +27,7 @@ class Note(Step):
     data: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ModelStep(Step):
     call: ModelCall
     attempts: int
@@ -40,13 +40,13 @@ class ModelStep(Step):
         return self.group is not None and self.group.is_blocked()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class HttpStep(Step):
     call: HttpCall
     attempts: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class WorkStep(Step):
     """Work that cannot be repeated."""
 

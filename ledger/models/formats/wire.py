@@ -32,7 +32,7 @@ _STOP_REASONS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Ask:
     """What a study asks, in the style of Anthropic's API."""
 
@@ -43,7 +43,7 @@ class Ask:
     stream: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Answer:
     """What a body says, in the words of Anthropic's API."""
 

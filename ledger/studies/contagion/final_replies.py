@@ -1,7 +1,7 @@
 """How protocol version 2 reads a reply: it finds the part that stands, and reads that as version 1 does."""
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 
 from ....schemas.contagion.plan import Matching
 from ... import split_at_last_word
@@ -38,6 +38,7 @@ _CONFIDENCE = re.compile(
 _DECIMAL_COMMA = re.compile(r"""(\bconfidence[^\d\n]{1,20}+\d{1,2}),(?=\d)""", re.IGNORECASE)
 
 
+@lru_cache(256)  # Agents that agree often give the very same reply.
 def read_final_reply(text: str, *, cut_off: bool = False, matching: Matching = "symbols") -> Reading:
     """The answer that a reply ends on, past its reasoning and anything that it retracts."""
     normal_form = NORMAL_FORMS[matching]
