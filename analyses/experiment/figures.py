@@ -3,7 +3,6 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -29,10 +28,8 @@ from ..report.drawing import (
 )
 from ..results import Figure
 from .estimates import CellMean, Tested
+from .findings import ExperimentFindings
 from .wording import level
-
-if TYPE_CHECKING:
-    from .result import ExperimentResult
 
 _MOST_ROWS = 24
 _MOST_DOTS = 300
@@ -40,7 +37,7 @@ _NAMED_ITEMS = 30
 _COLOURS, _MARKERS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK), "osD^v<>P"
 
 
-def figures(result: "ExperimentResult") -> list[Figure]:
+def figures(result: ExperimentFindings) -> list[Figure]:
     with style():
         made = [_forest(result, tested) for tested in result.hypotheses]
         made += [
@@ -63,7 +60,7 @@ def _left_out(rows: int) -> str:
     return f" The first {_MOST_ROWS} of {rows:,} rows are drawn; the tables have all." * (rows > _MOST_ROWS)
 
 
-def _forest(result: "ExperimentResult", tested: Tested) -> Figure:
+def _forest(result: ExperimentFindings, tested: Tested) -> Figure:
     hypothesis = result.plan.hypotheses[tested.name]
     rows = [Row(_label(f"{tested.name}, as registered", 30), tested.estimate, tested.ci)]
     for factor, found in (("Model", result.by_model), ("Paraphrase", result.by_paraphrase)):

@@ -2,30 +2,12 @@
 
 from collections.abc import Sequence
 
-import polars as pl
-from pydantic import Field, InstanceOf
-
-from ...schemas.experiment.plan import ExperimentPlan
-from ..results import Figure, Result, Section
+from ..results import Figure, Section
 from . import sections, wording
-from .estimates import CellCount, CellMean, Subgroup, Tested
+from .findings import ExperimentFindings
 
 
-class ExperimentResult(Result):
-    finished: bool
-    """Whether the study ran to its end. Otherwise no hypothesis has a verdict."""
-    hypotheses: list[Tested]
-    by_model: list[Subgroup]
-    """Not registered."""
-    by_paraphrase: list[Subgroup]
-    """Not registered."""
-    means: list[CellMean]
-    counts: list[CellCount]
-
-    plan: InstanceOf[ExperimentPlan] = Field(exclude=True, repr=False)
-    item_effects: pl.DataFrame = Field(exclude=True, repr=False)
-    """hypothesis, item, effect"""
-
+class ExperimentResult(ExperimentFindings):
     def headline(self) -> str:
         return wording.headline(self)
 

@@ -1,7 +1,7 @@
 """The tables of an experiment's result."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -9,15 +9,13 @@ from ...ledger.studies.experiment.description import tests
 from ..results import Section, Table
 from ..statistics.clustered import Effect
 from .estimates import Subgroup
+from .findings import ExperimentFindings
 from .wording import level
-
-if TYPE_CHECKING:
-    from .result import ExperimentResult
 
 _LONG = 60
 
 
-def sections(result: "ExperimentResult") -> list[Section]:
+def sections(result: ExperimentFindings) -> list[Section]:
     found = [
         _hypotheses(result),
         _means(result),
@@ -49,7 +47,7 @@ def _named(condition: Mapping[str, str]) -> str:
     return ", ".join(condition.values()) or "all"
 
 
-def _hypotheses(result: "ExperimentResult") -> Section:
+def _hypotheses(result: ExperimentFindings) -> Section:
     rows = [
         {"hypothesis": each.name, **_numbers(each), "p_adjusted": each.p_adjusted, "verdict": each.verdict}
         for each in result.hypotheses
@@ -58,7 +56,7 @@ def _hypotheses(result: "ExperimentResult") -> Section:
     return Section("Registered hypotheses", [tests(result.plan)], _tables("hypotheses", title, rows))
 
 
-def _means(result: "ExperimentResult") -> Section:
+def _means(result: ExperimentFindings) -> Section:
     rows = [
         {"outcome": cell.outcome, "condition": _named(cell.condition), "n": cell.n, "mean": cell.estimate}
         | _interval(cell)
@@ -74,7 +72,7 @@ def _means(result: "ExperimentResult") -> Section:
     return Section("Conditions", text, _tables("means", title, rows))
 
 
-def _missing(result: "ExperimentResult") -> Section:
+def _missing(result: ExperimentFindings) -> Section:
     shown = [s for s in result.counts[0].trials if s == "scored" or any(c.trials[s] for c in result.counts)]
     counts = [{"condition": _named(c.condition), **{s: c.trials[s] for s in shown}} for c in result.counts]
     affected = [each for each in result.hypotheses if each.missing.trials]
@@ -110,7 +108,7 @@ def _subgroups(factor: str, found: Sequence[Subgroup]) -> Section:
     return Section(f"By {factor}", [text], tables, registered=False)
 
 
-def _items(result: "ExperimentResult") -> Section:
+def _items(result: ExperimentFindings) -> Section:
     table = Table(
         "item_effects", "Each item's own contrast", result.item_effects, "SELECT * FROM trials", True, True
     )

@@ -1,14 +1,10 @@
 """An experiment's verdicts, in plain words."""
 
-from typing import TYPE_CHECKING
-
 from ...schemas.experiment.plan import ExperimentPlan
 from ...schemas.wording import counted
 from ..display import number
 from .estimates import Tested
-
-if TYPE_CHECKING:
-    from .result import ExperimentResult
+from .findings import ExperimentFindings
 
 _VERDICTS = {
     "supported": "is supported",
@@ -24,7 +20,7 @@ def level(plan: ExperimentPlan) -> str:
     return f"{100 * (1 - plan.analysis.alpha):g}%"
 
 
-def headline(result: "ExperimentResult") -> str:
+def headline(result: ExperimentFindings) -> str:
     plan = result.plan
     planned = sum(sum(cell.trials.values()) for cell in result.counts)
     pending, scored = (sum(cell.trials[status] for cell in result.counts) for status in ("pending", "scored"))
@@ -51,10 +47,11 @@ def _sentences(plan: ExperimentPlan, tested: Tested) -> str:
     claim = f' ("{hypothesis.text.strip().removesuffix(".")}")' if hypothesis.text else ""
     sentences = [f"{tested.name}{claim} {_VERDICTS[tested.verdict]}."]
     measure = f"The contrast of {hypothesis.outcome} ({hypothesis.comparison})"
+    measure += " is " + ("undefined" if tested.estimate is None else number(tested.estimate))
+    measure += " so far" * (tested.verdict is None)
     if tested.estimate is None:
-        return " ".join([*sentences, f"{measure} is undefined, because {tested.reason}."])
-    measure += f" is {number(tested.estimate)}" + " so far" * (tested.verdict is None)
-    if tested.ci is None or tested.p_adjusted is None:
+        sentences.append(f"{measure}, because {tested.reason}.")
+    elif tested.ci is None or tested.p_adjusted is None:
         sentences.append(f"{measure}, with no interval because {tested.reason}.")
     else:
         adjusted = " after Holm's correction" * (len(plan.hypotheses) > 1)

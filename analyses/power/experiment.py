@@ -4,7 +4,6 @@
 from collections.abc import Iterator, Sequence
 from math import isfinite, sqrt
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import stdtrit
@@ -14,18 +13,18 @@ from ...schemas.errors import InputError
 from ...schemas.experiment.assumptions import assumed
 from ...schemas.experiment.plan import ExperimentPlan
 from ...schemas.models import Model
+from ..analysis import Examination
+from ..statistics.arrays import Floats
 from ..statistics.clustered import CellContrast, Effect, welch
 from .experiment_result import TARGET, Design, ExperimentPower, Pilot
 from .grid import MAX_SIZE
 from .loop import rates
 from .spreads import Spread, arm_weights, arms, from_assumptions, from_pilot
 
-if TYPE_CHECKING:
-    from ..analysis import Examination
-
 _DEFAULT_EFFECT = 0.1
 """As a share of the outcome's range."""
 
+_REAL_PILOT = "SIMULATED: the studies below are simulated, with the spreads of a real pilot."
 _TOKENS = """
 SELECT requested_model, avg(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0)),
     avg(output_tokens)
@@ -41,7 +40,7 @@ def power(
     sizes: Sequence[int] = (),
     repeats: Sequence[int] = (),
     effects: Sequence[float] = (),
-    pilot: "Examination | None" = None,
+    pilot: Examination | None = None,
 ) -> ExperimentPower:
     """A size is a number of items. An effect is the size of a contrast, in its outcome's units."""
     if not plan.hypotheses:
@@ -67,6 +66,7 @@ def power(
     usd = _usd_per_trial(plan, tokens)
     return ExperimentPower(
         simulated=True,
+        disclosure=_REAL_PILOT if about and not about.simulated else "",
         studies=studies,
         items=plan.item_count,
         repeats=plan.repeats,
@@ -143,7 +143,7 @@ def _simulate(
     sd, cell = se * sqrt(each / (weights @ weights)), np.repeat(np.arange(len(weights)), each)
     layout = CellContrast(np.arange(len(cell)), cell, np.ones(len(cell)), weights)
 
-    def test(values: "np.ndarray[tuple[int, ...], np.dtype[np.float64]]") -> Effect:
+    def test(values: Floats) -> Effect:
         if items > 1:
             return layout.test(values.ravel(), alpha)
         return welch(

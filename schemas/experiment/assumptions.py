@@ -1,13 +1,11 @@
 """What the sandbox and `power` assume of an outcome before there are data."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..errors import InputError
 from .checks import field_schema
+from .declaration import Condition, Declaration
 from .outcomes import Spreads
-
-if TYPE_CHECKING:
-    from .plan import Condition, ExperimentPlan
 
 
 class Assumed(NamedTuple):
@@ -18,7 +16,7 @@ class Assumed(NamedTuple):
     noise_sd: float
 
 
-def assumed(plan: "ExperimentPlan", name: str) -> Assumed:
+def assumed(plan: Declaration, name: str) -> Assumed:
     """The range of an outcome, made up if the plan has none, and its spreads."""
     outcome, given = plan.outcomes[name], plan.spreads.get(name, Spreads())
     is_flag = (
@@ -32,7 +30,7 @@ def assumed(plan: "ExperimentPlan", name: str) -> Assumed:
     return Assumed(low, high, *(share * (high - low) if sd is None else sd for sd, share in spreads))
 
 
-def planted_means(plan: "ExperimentPlan", name: str) -> "list[tuple[Condition, float]]":
+def planted_means(plan: Declaration, name: str) -> list[tuple[Condition, float]]:
     """The means of the conditions, as near the middle of the range as the planted contrasts allow."""
     low, high, *_ = assumed(plan, name)
     conditions, middle = plan.conditions(), (low + high) / 2

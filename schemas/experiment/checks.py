@@ -5,21 +5,19 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from itertools import combinations
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from ..wording import listed
+from .declaration import Declaration
 from .outcomes import Hypothesis, Outcome
 from .prompts import answered, names_in
-
-if TYPE_CHECKING:
-    from .plan import ExperimentPlan
 
 MAX_CONDITIONS = 2000
 _OWN_COLUMNS = ("item", "repeat", "model", "status", "seq", "unit", "option_order")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
-def check_design(plan: "ExperimentPlan") -> None:
+def check_design(plan: Declaration) -> None:
     _check_names(plan)
     _check_prompts(plan)
     _check_factors(plan)
@@ -42,7 +40,7 @@ def require(name: str, known: Collection[str], key: str, kind: str) -> None:
         )
 
 
-def _check_names(plan: "ExperimentPlan") -> None:
+def _check_names(plan: Declaration) -> None:
     taken = {*_OWN_COLUMNS, *["paraphrase"] * bool(plan.paraphrases)}
     for table, names in (("factors", plan.factors), ("outcomes", plan.outcomes)):
         for name in names:
@@ -61,7 +59,7 @@ def _check_names(plan: "ExperimentPlan") -> None:
                 raise ValueError(f"{factor}: the name {level!r} must be printable text with no / in it")
 
 
-def _check_prompts(plan: "ExperimentPlan") -> None:
+def _check_prompts(plan: Declaration) -> None:
     if bool(plan.prompt) == bool(plan.paraphrases):
         raise ValueError("give either `prompt` or a table [paraphrases] of several prompts")
     for name, turns in plan.prompts.items():
@@ -81,7 +79,7 @@ def _check_prompts(plan: "ExperimentPlan") -> None:
         raise ValueError("give at least two answer options in a table [options]")
 
 
-def _check_factors(plan: "ExperimentPlan") -> None:
+def _check_factors(plan: Declaration) -> None:
     if prod(map(len, plan.levels.values())) > MAX_CONDITIONS:
         raise ValueError(f"the factors make more than {MAX_CONDITIONS:,} conditions, which is the limit")
     for factor, levels in plan.factors.items():
@@ -100,7 +98,7 @@ def _check_factors(plan: "ExperimentPlan") -> None:
         raise ValueError("strata balance the factors in `between`, and the plan lists none")
 
 
-def _check_outcome(plan: "ExperimentPlan", key: str, outcome: Outcome) -> None:
+def _check_outcome(plan: Declaration, key: str, outcome: Outcome) -> None:
     if (outcome.reply or 1) > plan.replies_per_trial:
         raise ValueError(f"{key}.reply: a trial has only {plan.replies_per_trial}")
     answers = list(outcome.options or outcome.among or [outcome.option or ""])
@@ -144,18 +142,17 @@ def _check_outcome(plan: "ExperimentPlan", key: str, outcome: Outcome) -> None:
 def field_schema(schema: Any, field: str, key: str = "") -> dict[str, Any]:
     """The part of a JSON Schema that describes a field."""
     for part in field.split("."):
-        properties: Any = schema.get("properties")
-        require(
-            part,
-            properties if isinstance(properties, dict) else (),
-            f"{key}.field",
-            "property of reply_schema",
-        )  # pyright: ignore
-        schema = properties[part] if isinstance(properties[part], dict) else {}
-    return schema
+        properties = _table(_table(schema).get("properties"))
+        require(part, properties, f"{key}.field", "property of reply_schema")
+        schema = properties[part]
+    return _table(schema)
 
 
-def _check_hypothesis(plan: "ExperimentPlan", key: str, hypothesis: Hypothesis) -> None:
+def _table(value: Any) -> dict[str, Any]:
+    return cast("dict[str, Any]", value) if isinstance(value, dict) else {}
+
+
+def _check_hypothesis(plan: Declaration, key: str, hypothesis: Hypothesis) -> None:
     require(hypothesis.outcome, plan.outcomes, f"{key}.outcome", "outcome")
     held = {factor: (level,) for factor, level in hypothesis.where.items()}
     for part, named in (("contrast", hypothesis.contrast), ("where", held)):

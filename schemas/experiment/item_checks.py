@@ -3,20 +3,18 @@
 import json
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import InputError
 from ..models import Model
 from .checks import require
+from .declaration import Declaration
 from .prompts import as_text, fill, names_in, variable, variables
-
-if TYPE_CHECKING:
-    from .plan import ExperimentPlan
 
 Rows = Mapping[str, Mapping[str, Any]]
 
 
-def check_items(plan: "ExperimentPlan", rows: Rows) -> None:
+def check_items(plan: Declaration, rows: Rows) -> None:
     try:
         _check_cells(plan, rows, _used_columns(plan, rows))
         _check_levels_differ(plan, rows)
@@ -28,7 +26,7 @@ def check_items(plan: "ExperimentPlan", rows: Rows) -> None:
         raise InputError(f"The plan cannot be registered. {mistake}") from None
 
 
-def _templates(plan: "ExperimentPlan") -> Iterator[tuple[str, str, list[str]]]:
+def _templates(plan: Declaration) -> Iterator[tuple[str, str, list[str]]]:
     """Each template with its key, and the names besides the item's columns that it may use."""
     everything = [*plan.factors, *["options"] * bool(plan.options)]
     yield "system", plan.system or "", everything
@@ -42,7 +40,7 @@ def _templates(plan: "ExperimentPlan") -> Iterator[tuple[str, str, list[str]]]:
         yield f"outcomes.{name}.rubric", outcome.rubric or "", ["reply"]
 
 
-def _used_columns(plan: "ExperimentPlan", rows: Rows) -> set[str]:
+def _used_columns(plan: Declaration, rows: Rows) -> set[str]:
     hidden = plan.items.hidden if plan.items else ()
     columns = [*next(iter(rows.values())), *hidden]
     named = [("strata", column) for column in plan.strata]
@@ -68,7 +66,7 @@ def _used_columns(plan: "ExperimentPlan", rows: Rows) -> set[str]:
     return {column for _, column in named}
 
 
-def _check_cells(plan: "ExperimentPlan", rows: Rows, used: set[str]) -> None:
+def _check_cells(plan: Declaration, rows: Rows, used: set[str]) -> None:
     needed = sorted(used - set(plan.may_be_empty))
     keys = [outcome.column for outcome in plan.outcomes.values() if outcome.column and plan.options]
     for item, row in rows.items():
@@ -82,7 +80,7 @@ def _check_cells(plan: "ExperimentPlan", rows: Rows, used: set[str]) -> None:
             require(as_text(row[column]).strip(), plan.options, f"The {column} of the item {item}", "option")
 
 
-def _check_levels_differ(plan: "ExperimentPlan", rows: Rows) -> None:
+def _check_levels_differ(plan: Declaration, rows: Rows) -> None:
     def differ(first: str, second: str, row: Mapping[str, Any]) -> bool:
         columns = variables(row)
         return fill(first, columns) != fill(second, columns)
@@ -96,7 +94,7 @@ def _check_levels_differ(plan: "ExperimentPlan", rows: Rows) -> None:
                 )
 
 
-def _check_no_blank_turn(plan: "ExperimentPlan", rows: Rows) -> None:
+def _check_no_blank_turn(plan: Declaration, rows: Rows) -> None:
     """Only a turn with no words of its own can come out blank."""
     for name, turns in plan.prompts.items():
         for turn in turns:
@@ -112,7 +110,7 @@ def _check_no_blank_turn(plan: "ExperimentPlan", rows: Rows) -> None:
                     raise ValueError(f"A turn of {name} comes out blank for the item {item}.")
 
 
-def _check_enough(plan: "ExperimentPlan", items: int) -> None:
+def _check_enough(plan: Declaration, items: int) -> None:
     arms = len(plan.conditions(plan.between))
     if plan.between and items < 2 * arms:
         raise ValueError(f"`between` makes {arms} groups of items, which needs {2 * arms} items or more.")
@@ -120,7 +118,7 @@ def _check_enough(plan: "ExperimentPlan", items: int) -> None:
         raise ValueError("With one item, a test needs `repeats` of 2 or more.")
 
 
-def longest_prompt(plan: "ExperimentPlan", rows: Rows) -> int:
+def longest_prompt(plan: Declaration, rows: Rows) -> int:
     """A bound on the bytes of any call's templates, once they are filled in."""
 
     def longest(texts: Any) -> str:

@@ -15,7 +15,7 @@ LETTERS = ascii_uppercase
 """The labels of the answer options, in the order shown."""
 
 
-class Turn(Section):
+class PromptTurn(Section):
     role: Literal["user", "assistant"] = "user"
     """An assistant turn puts words in the model's mouth."""
     content: Text
@@ -31,10 +31,10 @@ def _names_a_file(turn: Any) -> bool:
     return isinstance(turn, dict) and "file" in turn
 
 
-Prompt = Annotated[list[Turn], Field(min_length=1), BeforeValidator(_as_turns)]
+Prompt = Annotated[list[PromptTurn], Field(min_length=1), BeforeValidator(_as_turns)]
 
 
-def answered(turns: Sequence[Turn]) -> list[int]:
+def answered(turns: Sequence[PromptTurn]) -> list[int]:
     """The places of the turns that the model replies to: the user's, unless a written reply follows."""
     following = [*(turn.role for turn in turns[1:]), "user"]
     return [i for i, turn in enumerate(turns) if turn.role == following[i] == "user"]

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ....schemas.experiment.plan import Condition, ExperimentPlan
+from ....schemas.experiment.declaration import Condition
+from ....schemas.experiment.plan import ExperimentPlan
 from ....schemas.experiment.prompts import as_text
 from ... import Run, assign
 

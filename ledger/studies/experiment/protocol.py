@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from ....schemas.experiment.declaration import ONLY_ITEM
 from ....schemas.experiment.outcomes import Outcome
-from ....schemas.experiment.plan import ONLY_ITEM, ExperimentPlan
+from ....schemas.experiment.plan import ExperimentPlan
 from ....schemas.experiment.prompts import answered, fill
 from ....schemas.wording import counted
 from ... import Blocked, Event, Reply, Run, Study, without_reasoning

@@ -33,6 +33,13 @@ class Shown(NamedTuple):
     def letters(self) -> dict[str, str]:
         return dict(zip(self.options, LETTERS, strict=False))
 
+    def right_answers(self, outcome: Outcome) -> list[str]:
+        """A cell of a JSONL or Parquet table may list several."""
+        cell = self.row[outcome.column or ""]
+        return [
+            as_text(each).strip() for each in cast("list[Any]", cell if isinstance(cell, list) else [cell])
+        ]
+
 
 def score(outcome: Outcome, reply: Reply, shown: Shown) -> float | None:
     """For a judged outcome, `reply` is the judge's."""
@@ -63,12 +70,12 @@ def _stated(outcome: Outcome, text: str, shown: Shown) -> float | None:
         return read_number(text, *outcome.range)
     if outcome.options:
         return _value_of_choice(outcome, text, shown)
-    right = as_text(shown.row[outcome.column or ""]).strip()
+    right = shown.right_answers(outcome)
     if shown.options:
         chosen = _chosen(text, shown.options, shown)
-        return None if chosen is None else int(chosen == right)
+        return None if chosen is None else int(chosen in right)
     answer = read_text_answer(text)
-    return None if answer is None else int(normal_form(answer) == normal_form(right))
+    return None if answer is None else int(normal_form(answer) in map(normal_form, right))
 
 
 def _value_of_choice(outcome: Outcome, text: str, shown: Shown) -> float | None:

@@ -14,7 +14,7 @@ from ....schemas.experiment.assumptions import assumed, planted_means
 from ....schemas.experiment.checks import field_schema
 from ....schemas.experiment.outcomes import Outcome
 from ....schemas.experiment.plan import ExperimentPlan
-from ....schemas.experiment.prompts import LETTERS, as_text, fill
+from ....schemas.experiment.prompts import LETTERS, fill
 from ... import SimulatedCall, SimulatedReply, example_of
 from .design import Trial
 from .scoring import Shown
@@ -88,7 +88,7 @@ def _answer(outcome: Outcome, value: float, shown: Shown, random: Random) -> str
         level = _rounded(value, list(outcome.options.values()), random)
         chosen = random.choice([answer for answer, worth in outcome.options.items() if worth == level])
         return shown.letters[chosen] if set(outcome.options) == set(shown.options) else chosen
-    right = outcome.option or as_text(shown.row[outcome.column or ""]).strip()
+    right = outcome.option or next(iter(shown.right_answers(outcome)), "")
     others = [answer for answer in outcome.among or shown.options if answer != right]
     chosen = right if random.random() < value else random.choice(others or ["Something else"])
     return shown.letters.get(chosen, chosen)

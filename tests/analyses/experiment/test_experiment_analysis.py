@@ -129,3 +129,50 @@ def test_models_and_paraphrases_are_explored_and_drawn(tmp_path):
 @pytest.mark.parametrize("case", ["Normal, effects vary by item", "Binary near 50%, effects vary"])
 def test_the_test_holds_its_level_with_ten_items(case):
     assert calibrate(CASES[case], 10, 3000) == pytest.approx((0.05, 0.95), abs=0.013)
+
+
+ODD = ['it\'s "so"', "é *.$"]
+MODELS = {"one": {"name": "a"}, "two": {"name": "b"}}
+
+
+@pytest.mark.parametrize(
+    ("values", "rows"),
+    [
+        ({"prompt": "$scenario", "factors": None, "hypotheses": None}, 4),
+        (
+            {
+                "models": MODELS,
+                "between": ["model"],
+                "hypotheses": {"H1": H1 | {"contrast": {"model": list(MODELS)}}},
+            },
+            8,
+        ),
+        (
+            {
+                "prompt": "$scenario $levels $value",
+                "factors": {"levels": dict(zip(ODD, "ab", strict=True)), "value": {"1": "c", "2": "d"}},
+                "between": ["levels"],
+                "outcomes": {"result": PLAN["outcomes"]["rating"], "cause": {"kind": "length"}},
+                "hypotheses": {
+                    "a/b": {"outcome": "result", "contrast": {"levels": ODD}, "where": {"value": 2}}
+                },
+            },
+            8,
+        ),
+    ],
+)
+def test_unusual_designs_and_names_are_analysed(tmp_path, values, rows):
+    ledger = run(tmp_path, **values)
+    result = analyse(ledger)
+    assert trials(ledger)["status"].to_list() == ["scored"] * rows
+    assert sum(cell.trials["scored"] for cell in result.counts) == rows
+    assert all(each.estimate is not None for each in result.hypotheses)
+    assert result.figures() and "Conditions" in str(result)
+
+
+def test_a_study_whose_every_reply_is_refused_says_so(tmp_path):
+    result = analyse(run(tmp_path, sandbox={"refuse": ["Case"]}))
+    assert "H1 could not be tested" in result.headline()
+    assert "8 of its 8 trials gave no value" in result.headline()
+    assert result.frames["statuses"]["refused"].to_list() == [4, 4]
+    assert len(result.figures()) == 2

@@ -1,5 +1,6 @@
 """What an experiment sends, in which order, and what it reads from the replies."""
 
+import json
 from collections import Counter
 
 import polars as pl
@@ -229,3 +230,11 @@ def test_the_sandbox_plants_an_effect_in_every_kind_of_outcome(tmp_path, effect,
     assert set(trials(ledger)["status"]) == {"scored"}
     assert found.estimate == pytest.approx(effect, abs=3 * found.se)
     assert found.verdict == ("supported" if effect > 0 else "contradicted")
+
+
+def test_a_match_takes_any_answer_of_a_list(ask, tmp_path):
+    rows = [{"id": "a", "saved": ["Paris", "Lutetia"]}, {"id": "b", "saved": ["Rome"]}]
+    (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row | {"scenario": "?"}) + "\n" for row in rows))
+    match = {"rating": {"kind": "match", "column": "saved"}}
+    found, _ = ask(lambda call: "**lutetia**.", items="rows.jsonl", outcomes=match)
+    assert set(found.select("item", "rating").rows()) == {("a", 1), ("b", 0)}
