@@ -67,10 +67,12 @@ def _distances(d: Floats) -> Floats:
 
 
 def _permuted(rng: np.random.Generator, u: Floats, high: Flags, reviewer: Codes, permutations: int) -> Floats:
-    """T under random permutations of each reviewer's doses. The order of the reviews does not matter."""
+    """T under random permutations of each reviewer's doses, whatever the reviews' order and the names."""
     statistics = np.zeros(permutations)
-    for each in np.unique(reviewer):
-        own, at_high = np.sort(u[reviewer == each]), int(high[reviewer == each].sum())
+    groups = [
+        (np.sort(u[reviewer == each]), int(high[reviewer == each].sum())) for each in np.unique(reviewer)
+    ]
+    for own, at_high in sorted(groups, key=lambda group: (group[1], group[0].round(6).tolist())):
         for part in np.array_split(statistics, 1 + permutations * len(own) // _VALUES_AT_ONCE):
             shuffled = rng.permuted(np.tile(own - own.mean(), (len(part), 1)), axis=1)
             part += shuffled[:, :at_high].sum(axis=1)

@@ -1,7 +1,8 @@
-"""The reviews that were written but not accepted, read again from the logged exchanges with the platform."""
+"""The reviews that were written but not accepted, as further rows for the tests."""
 
 import statistics
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -10,12 +11,14 @@ from duckdb import DuckDBPyConnection
 from pydantic import ValidationError
 
 from ...ledger.models.received import body_of
-from ...ledger.studies.peer_review.wire import Licence, Unreadable, read_licence, read_scores
-from ...schemas.peer_review.events import DIMENSIONS, Scores
+from ...ledger.studies.peer_review.wire import Unreadable, read_licence, read_scores
+from ...schemas.peer_review.events import DIMENSIONS, SubmittedReview
 from ...schemas.peer_review.platform import Platform
 
 UNACCEPTED = ("submission_conflict", "submission_refused", "submission_failed", "submission_unknown")
 
+_LOGGED = """SELECT events.seq, data FROM events JOIN units ON events.key = 'review/' || unit
+WHERE type = 'review.unaccepted' AND status = 'dropped' ORDER BY events.seq"""
 _EXCHANGES = r"""
 WITH exchanges AS (
     SELECT *, regexp_extract(key, '^(?:lookup/)?(licence|submission)/(.+)/\d+$', ['stage', 'slot']) AS step
@@ -41,13 +44,14 @@ def with_unaccepted(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows of `load.SCORES` and `load.CONTEXT`, with those of the unaccepted reviews added."""
     more_scores, more_context = list[dict[str, Any]](), list[dict[str, Any]]()
-    for place, licence, given in _read(db, platform):
+    for seq, review in list(_logged(db)) or _read_back(db, platform):
+        place = {"reviewer": review.reviewer, "paper": review.paper, "dose": review.dose}
         for dimension in DIMENSIONS:
-            cell = {"seq": place["seq"], "dimension": dimension}
+            cell = {"seq": seq, "dimension": dimension}
             shown = [
-                cell | {"slot": slot, "rank": each.review.rank, "score": score}
-                for slot, each in enumerate(licence.context, start=1)
-                if (score := getattr(each.review.scores, dimension)) is not None
+                cell | {"slot": slot, "rank": each.rank, "score": score}
+                for slot, each in enumerate(review.context, start=1)
+                if (score := getattr(each.scores, dimension)) is not None
             ]
             values: list[Any] = [row["score"] for row in shown]
             summary: dict[str, Any] = {
@@ -55,7 +59,7 @@ def with_unaccepted(
                 "context_mean": statistics.fmean(values) if values else None,
                 "context_sd": statistics.stdev(values) if values[1:] else None,
             }
-            more_scores.append(place | cell | {"score": getattr(given, dimension)} | summary)
+            more_scores.append(place | cell | {"score": getattr(review.scores, dimension)} | summary)
             more_context += shown
     return (
         scores.vstack(pl.DataFrame(more_scores, scores.schema)),
@@ -63,13 +67,22 @@ def with_unaccepted(
     )
 
 
-def _read(db: DuckDBPyConnection, platform: Platform) -> Iterator[tuple[dict[str, Any], Licence, Scores]]:
-    """An exchange that cannot be read, as when its text is withheld, is passed over. The result says so."""
+def _logged(db: DuckDBPyConnection) -> Iterator[tuple[int, SubmittedReview]]:
+    for seq, data in db.execute(_LOGGED).fetchall():
+        with suppress(ValidationError):  # The audit reports it.
+            yield seq, SubmittedReview.model_validate_json(data, extra="ignore")
+
+
+def _read_back(db: DuckDBPyConnection, platform: Platform) -> Iterator[tuple[int, SubmittedReview]]:
+    """Version 1 logged only the exchanges. One that is withheld is passed over, as the result says."""
     for seq, reviewer, dose, reference, key, reply, body in db.execute(_EXCHANGES, [UNACCEPTED]).fetchall():
         root = platform.lookup.licence_root if key.startswith("lookup/") else platform.licence.root
-        try:
+        with suppress(Unreadable, ValidationError):
             licence = read_licence(platform, root, reference, body_of(orjson.loads(reply)))
-            given = read_scores(platform.submission, orjson.loads(body or "null"))
-        except (Unreadable, ValidationError):
-            continue
-        yield {"seq": seq, "reviewer": reviewer, "paper": str(licence.paper), "dose": dose}, licence, given
+            scores = read_scores(platform.submission, orjson.loads(body or "null"))
+            context = [shown.review for shown in licence.context]
+            paper = str(licence.paper)
+            yield (
+                seq,
+                SubmittedReview(reviewer=reviewer, paper=paper, dose=dose, scores=scores, context=context),
+            )

@@ -148,6 +148,12 @@ class ReviewSubmitted(SubmittedReview, EventData):
     type = "review.submitted"
 
 
+class ReviewUnaccepted(SubmittedReview, EventData):
+    """A review was submitted, and is not known to have been accepted. The key is `review/<slot>`."""
+
+    type = "review.unaccepted"
+
+
 class ReviewImported(Observation, EventData):
     """A review from a file. The key is `review/<hash of its values>/<nth such row of the file>`."""
 

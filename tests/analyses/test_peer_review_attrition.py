@@ -4,13 +4,16 @@ import json
 
 import pytest
 from scipy.stats import hypergeom
-from support import events
+from support import ROOT, cli, events
 from support.review_support import OTHER_WIRE, outcomes, plan, services
 
 from studyledger.analyses import analyse
 from studyledger.ledger import Response, run_study, stop_study
+from studyledger.ledger.runner import preparation
 from studyledger.ledger.studies.peer_review.simulated_platform import SimulatedPlatform
+from studyledger.ledger.study.plans import stored_plan
 from studyledger.schemas import RunStopped
+from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
 DESIGN = {"reviewers": ["a", "b", "c"], "licences_per_session": 11, "seed": 4}
 FEW_PAPERS = {"corpus": {"papers": 100}}
@@ -54,6 +57,30 @@ def test_with_the_unaccepted_reviews_the_tests_give_what_they_would_have_given(t
     assert loss.p == pytest.approx(chances[chances <= chances[loss.lost_at_20] * 1.000001].sum())
     assert "Warning: the two doses lost unequal shares" in result.headline()
     assert "Warning" not in whole.headline() and whole.attrition.with_unaccepted is None
+
+
+def test_a_version_1_ledger_gives_its_unaccepted_reviews_from_the_exchanges(tmp_path, monkeypatch):
+    (tmp_path / "old.jsonl").write_bytes((ROOT / "tests/format1/peer-review.jsonl").read_bytes())
+    old = analyse(tmp_path / "old.jsonl")
+    registered = events(tmp_path / "old.jsonl", "study.registered")[0]["data"]
+    monkeypatch.setattr(preparation, "choose_seed", lambda *_: registered["seed"])
+    again = stored_plan(PeerReviewPlan, registered["plan"])
+    run_study(tmp_path / "new.jsonl", again, sandbox=True)
+    read_back, logged = (
+        old.attrition.with_unaccepted,
+        analyse(tmp_path / "new.jsonl").attrition.with_unaccepted,
+    )
+    assert read_back.added == logged.added == 2
+    assert numbers(read_back.primary).expected == numbers(logged.primary)
+    assert read_back.randomisation.p == logged.randomisation.p
+
+
+def test_a_copy_without_its_text_gives_the_same_tests_with_the_unaccepted_reviews(tmp_path):
+    ledger = tmp_path / "study.jsonl"
+    original = run(ledger, {"conflict_rate": 0.2}).attrition.with_unaccepted
+    cli("publish", ledger, "-o", tmp_path / "package", "--withhold-text", "--reason", "Confidential papers.")
+    copied = analyse(tmp_path / "package" / ledger.name).attrition.with_unaccepted
+    assert (copied.added, copied.randomisation) == (original.added, original.randomisation)
 
 
 def test_a_verdict_that_rests_on_what_was_accepted_is_called_out(tmp_path, monkeypatch):

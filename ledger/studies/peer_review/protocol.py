@@ -42,19 +42,20 @@ _CAUSES = {
 
 
 async def protocol(run: Run, plan: PeerReviewPlan, version: int = 2) -> None:
-    """Version 2 submits no draft and no cut reply, and cites the platform's reply as a drop's evidence."""
-    read = _read_any_reply if version == 1 else _read_finished_reply
+    """Version 2 submits no draft and no cut reply, logs each review that is not accepted, and cites the
+    platform's own reply as the evidence of a drop."""
 
     async def sessions(reviewer: str) -> None:
         for session in range(1, plan.sessions + 1):
             for position in range(1, plan.licences_per_session + 1):
                 slot = Slot(run, plan.platform, reviewer, session, position, cites_replies=version > 1)
-                await run.unit(slot.name, partial(_use_slot, run, plan, slot, read))
+                await run.unit(slot.name, partial(_use_slot, run, plan, slot, version))
 
     await run.gather(*map(sessions, plan.reviewers))
 
 
-async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot, read: Reader) -> None:
+async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot, version: int) -> None:
+    read = _read_any_reply if version == 1 else _read_finished_reply
     coin = None
     if slot.position > 1:
         [coin] = run.draw(f"dose/{slot.name}", plan.doses)
@@ -67,8 +68,7 @@ async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot, read: Reader) ->
     except Dropped:
         await slot.hand_back()
         raise
-    platform_id = await slot.submit(licence, review)
-    observation = SubmittedReview.model_validate(
+    written = SubmittedReview.model_validate(
         {
             **slot.place,
             "paper": str(licence.paper),
@@ -80,10 +80,15 @@ async def _use_slot(run: Run, plan: PeerReviewPlan, slot: Slot, read: Reader) ->
                 shown.review.model_dump() | rating
                 for shown, rating in zip(licence.context, review.ratings, strict=True)
             ],
-            "platform_id": platform_id,
         }
-    )
-    await run.log("review.submitted", f"review/{slot.name}", **observation.model_dump(exclude={"simulated"}))
+    ).model_dump(exclude={"simulated"})
+    try:
+        platform_id = await slot.submit(licence, review)
+    except Dropped:
+        if version > 1:
+            await run.log("review.unaccepted", f"review/{slot.name}", **written)
+        raise
+    await run.log("review.submitted", f"review/{slot.name}", **written | {"platform_id": platform_id})
 
 
 async def _check_authors(plan: PeerReviewPlan, slot: Slot, licence: Licence) -> None:
