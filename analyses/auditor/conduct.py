@@ -64,7 +64,7 @@ class Conduct:
             return True
         if type.startswith("model."):
             self._check_model(event)
-            self._failures.see(event)
+        self._failures.see(event)
         if state.registration is None:
             return self._before_registration(event)
         if (

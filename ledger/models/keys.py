@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
@@ -30,9 +30,11 @@ def read_key(variable: str) -> str:
     return key
 
 
-def known_keys(plan: Plan | None = None) -> dict[str, str]:
+def known_keys(plan: Plan | None = None, variables: Iterable[str] = ()) -> dict[str, str]:
     """Each key in the environment, with its variable. A value that could be an ordinary word is left out."""
-    named = {*plan.key_variables(), *(model.key_env for model in plan.called_models())} if plan else ()
+    named = set[str | None](variables)
+    if plan:
+        named.update(plan.key_variables(), (model.key_env for model in plan.called_models()))
     found: dict[str, str] = {}
     for name, value in sorted(os.environ.items()):
         if name in named or (_NAMED_LIKE_A_KEY.search(name) and not os.path.exists(value)):

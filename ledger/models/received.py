@@ -24,7 +24,7 @@ REMOVED = "[key removed]"
 LONG_KEY = 20
 """A key with fewer characters can be a dummy that is also an ordinary word."""
 
-_UNSENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")
+_UNSENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")
 
 
 @dataclass(frozen=True, slots=True)

@@ -164,7 +164,10 @@ class Transport:
 
 def check_proxy(address: str) -> None:
     """Raise `InputError` if the environment names a proxy that the client for `address` cannot use."""
-    for scheme, proxy in () if is_loopback(address) else getproxies().items():
+    proxies = getproxies()
+    if is_loopback(address) or "*" in map(str.strip, proxies.get("no", "").split(",")):
+        return
+    for scheme, proxy in proxies.items():
         if scheme in ("http", "https", "all"):
             with suppress(httpx2.InvalidURL):
                 if httpx2.URL(proxy if "://" in proxy else f"http://{proxy}").scheme in _PROXY_SCHEMES:

@@ -39,6 +39,8 @@ _LOOKS = 6
 """How often a batch is looked for, since its creation may still be under way at the provider."""
 _SLOW_UPLOAD = 100_000
 """In bytes a second."""
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading a reply raises if it is not of the batch API's form."""
 
 
 class _Failed(Exception):
@@ -56,9 +58,6 @@ class _Failed(Exception):
             super().__init__(f"HTTP {result.status}, {problem.words}".removesuffix(", "))
 
 
-_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
-
-
 class Batcher:
     def __init__(self, journal: Journal, operations: Operations, clients: Clients, call: ModelCall) -> None:
         """`call` is any call to the model."""
@@ -74,7 +73,7 @@ class Batcher:
         body = orjson.dumps(call.batch_request)
         size = len(body) + 200
         if not self._label or len(self._items) >= MAX_CALLS or self._bytes + size > MAX_BYTES:
-            self._label, self._items, self._bytes = secrets.token_hex(12), {}, 0
+            self._label, self._items, self._bytes = secrets.token_hex(12), dict[str, Item](), 0
             self._start(self._label, self._submit(self._label, self._items))
         self._items[id] = Item(f"{self._label}-{id}", body, key if self._clients.sandbox else None)
         self._bytes += size
@@ -122,8 +121,9 @@ class Batcher:
         counts, seen = self._journal.state.counts, None
         try:
             for _ in range(int(_LONGEST_GATHERING / _QUIET_SECONDS)):
-                if self._label != label or (seen == (seen := counts.total()) and not self._journal.writing):
+                if self._label != label or (seen == counts.total() and not self._journal.writing):
                     break
+                seen = counts.total()
                 await wait(self._journal.halted, _QUIET_SECONDS)
         finally:
             if self._label == label:
@@ -157,10 +157,12 @@ class Batcher:
                 if batch.label == label:
                     return batch
                 if batch.label is None and batch.size == ours.size and batch.id not in others:
-                    undecided |= not batch.ended
-                    if batch.ended and any(name.startswith(label) for name in await self._api.results(batch)):
+                    if not batch.ended:
+                        undecided = True
+                    elif any(name.startswith(label) for name in await self._api.results(batch)):
                         return batch
-                    others.add(batch.id if batch.ended else None)
+                    else:
+                        others.add(batch.id)
             if looks >= _LOOKS and not undecided:
                 break
             await wait(self._journal.halted, back_off(self._operations, looks))

@@ -25,7 +25,7 @@ from .clients import Clients
 from .gate import Gate
 from .journal import Journal
 from .retries import Retries
-from .waiting import back_off, wait
+from .waiting import News, back_off, wait
 
 _UNITS_FOR_BATCHES = 100_000
 _FIRST_REPLIES = 20
@@ -50,7 +50,7 @@ class Calls:
         self._gates: dict[tuple[object, ...], Gate] = {}
         self._batchers: dict[tuple[object, ...], Batcher] = {}
         self._in_flight: set[str] = set()
-        self._budget, self._settled = asyncio.Lock(), asyncio.Event()
+        self._budget, self._settled = asyncio.Lock(), News()
         self._calls: set[asyncio.Task[Event]] = set()
 
     async def close(self) -> None:
@@ -91,7 +91,7 @@ class Calls:
                 type, data = await attempt(step, number, gate, retries)
             finally:
                 self._in_flight.discard(step.key)
-                self._settled.set()
+                self._settled.tell()
             event = await self._journal.append(step, type, data)
             if type != "model.failed" or once:
                 return event
@@ -108,7 +108,7 @@ class Calls:
             gate.pace.sent(started, sent := monotonic())
             result = await self._clients.call_model(step.key, step.call)
             type, data = self._outcome(step.call, result, sent, gate)
-            headers = result.headers if isinstance(result, Received) else {}
+            headers = result.headers if isinstance(result, Received) else dict[str, str]()
             if type == "model.failed":
                 retries.note(data, headers, started)
             else:

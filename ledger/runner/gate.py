@@ -7,7 +7,7 @@ from time import monotonic
 from ...schemas.models import Model
 from ...schemas.operations import Operations
 from ..models.pacing import Pace
-from .waiting import back_off, wait
+from .waiting import News, back_off, wait
 
 _REFUSALS_THAT_SHOW_A_LIMIT = 3
 """If a 429 names no wait, it may be a passing fault. So many in a row are taken for a rate limit."""
@@ -27,8 +27,8 @@ class Gate:
         self.rejected: set[str | None] = set()
         """The units whose calls have been rejected since the last answer."""
         self.answered_at = self.latest_answered_start = -math.inf
-        self.news = asyncio.Event()
-        """Set whenever an attempt ends."""
+        self.news = News()
+        """Told whenever an attempt ends."""
         self._operations, self._halted = operations, halted
         self._queue = asyncio.Lock()
         self._failed_at = self._next_probe = self._probe = -math.inf
@@ -50,7 +50,7 @@ class Gate:
         if started == self._probe and self._next_probe == math.inf:  # It showed nothing, so the next may go.
             self._next_probe = 0
         self.pace.ended(started)
-        self.news.set()
+        self.news.tell()
 
     def answered(self, started: float) -> None:
         self.answered_at, self.latest_answered_start = monotonic(), max(started, self.latest_answered_start)

@@ -13,6 +13,7 @@ from ...schemas.plan import Plan
 from ...schemas.wording import counted, listed
 from ..log.format import Event
 from ..log.values import write_exact
+from ..models.keys import known_keys
 from ..models.received import without_keys
 from ..steps.history import History
 from ..steps.lanes import current_scope
@@ -126,6 +127,9 @@ class LivePerformer:
                 raise Halt
             return await self.journal.append(step, step.type, step.data)
         assert isinstance(step, ModelStep | HttpStep | WorkStep)
+        variable = step.call.service.key_env if isinstance(step, HttpStep) else None
+        if variable and variable not in self._keys.values():  # Only the study's code may name it.
+            self._keys = {**self._keys, **known_keys(variables=[variable])}
         self._refuse_keys(step, step.given if isinstance(step, WorkStep) else step.call.intent)
         if self._earlier and (reused := await self._earlier.reuse(step, self.journal)):
             return reused

@@ -4,7 +4,7 @@ Otherwise an outage, or a wrong key, would be a licence to remove whichever unit
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...schemas.events import UNIT
 from ..log.format import Event
@@ -17,44 +17,62 @@ SET_ASIDE = "set_aside"
 
 @dataclass
 class _Call:
-    model: object
+    model: str
+    first_request: int
     failures: int = 0
-    proof: Event | None = None
-    """The failure that shows the call itself to be the cause: a rejection, or a fault that came again."""
+    runs: set[int] = field(default_factory=set[int])
+    """The runs in which it failed."""
+    last_failure: Event | None = None
+    was_rejected: bool = False
 
 
 class OwnFailures:
-    """Sees a ledger's events in order."""
+    """Sees a ledger's events in order. Only those failures count that the request itself can cause."""
 
     def __init__(self) -> None:
         self._open = defaultdict[object, dict[str | None, _Call]](dict)
         """The calls that have no reply yet, by unit and key."""
-        self._answering: set[object] = set()
+        self._answered: dict[str, int] = {}
+        """For each model, the first request of the latest call that it has answered."""
+        self._run = 0
 
     def see(self, event: Event) -> None:
         type, key, data = event.type, event.key, event.data
-        if type == "model.requested":
+        if type == "run.started":
+            self._run = event.seq
+        elif type == "model.requested":
             model = str(data.get("model") or data["request"].get("model"))
-            self._open[data.get(UNIT)].setdefault(key, _Call(model))
+            self._open[data.get(UNIT)].setdefault(key, _Call(model, event.seq))
         elif type in ("model.responded", "model.blocked"):
             calls = self._open[data.get(UNIT)]
             if call := calls.pop(key, None):
-                self._answering.add(call.model)
+                self._answered[call.model] = max(call.first_request, self._answered.get(call.model, 0))
             if not calls:
                 del self._open[data.get(UNIT)]
         elif type == "model.failed" and (call := self._open[data.get(UNIT)].get(key)):
             failure = failure_of(data)
             if failure.own_fault and data["error"] != MIXED_SOURCES:
-                call.failures += 1
-                if call.failures > 1 or not failure.transient:
-                    call.proof = event
+                call.failures, call.last_failure = call.failures + 1, event
+                call.was_rejected |= not failure.transient
+                call.runs.add(self._run)
 
     def evidence(self, unit: str) -> Event:
         """The failure that allows this unit to be dropped. Raises ValueError with the reason if none does."""
-        calls = [call for call in self._open.get(unit, {}).values() if call.proof]
-        if not calls:
-            raise ValueError("none of its calls was rejected, or kept timing out or making the server fail")
-        for call in calls:
-            if call.proof and call.model in self._answering:
-                return call.proof
-        raise ValueError(f"{calls[0].model} has answered no call at all, so the fault is not this unit's")
+        objection = "none of its calls was rejected, or kept timing out or making the server fail"
+        for call in self._open.get(unit, {}).values():
+            if call.last_failure is None or not (call.was_rejected or call.failures > 1):
+                continue
+            if call.model not in self._answered:
+                objection = f"{call.model} has answered no call at all, so the fault is not this unit's"
+            elif self._could_be_an_outage(unit, call):
+                objection = "its failures could be an outage, which one more run would show"
+            else:
+                return call.last_failure
+        raise ValueError(objection)
+
+    def _could_be_an_outage(self, unit: str, call: _Call) -> bool:
+        """Other units failed in the same run, and no call that began later was answered."""
+        if call.was_rejected or len(call.runs) > 1 or self._answered[call.model] > call.first_request:
+            return False
+        others = (other for name, calls in self._open.items() if name != unit for other in calls.values())
+        return any(other.failures and not other.was_rejected for other in others)

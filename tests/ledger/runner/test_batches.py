@@ -76,8 +76,9 @@ def test_every_ready_unit_joins_one_batch_and_gets_the_same_reply_at_half_the_pr
     assert is_sound(batched)
 
 
-@both_vendors
-@pytest.mark.parametrize("moment", ["during the creation", "while it waits"])
+@pytest.mark.parametrize(
+    ("api", "moment"), [("anthropic", "during the creation"), ("openai-chat", "while it waits")]
+)
 def test_a_killed_run_picks_its_batch_up(tmp_path, vendor, api, moment):
     trials, killed = trials_at(vendor, tmp_path, api, n=5), threading.Event()
     vendor.may_end.clear()

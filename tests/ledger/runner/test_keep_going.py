@@ -7,11 +7,15 @@ import pytest
 from support import events
 from support.rate_limits import Bucket, Limited
 from support.runs import Provider, error, message, rewrite, start, violations
+from support.sockets import STREAM, chunk, raw_server, read_request
 from support.trials import SOURCE, Trials
 
 from studyledger.analyses import analyse, audit
-from studyledger.ledger import drop_units, status
+from studyledger.ledger import Request, StandIn, drop_units, status
+from studyledger.ledger.models.formats import wire_format
+from studyledger.ledger.runner.waiting import back_off
 from studyledger.schemas import InputError, RunStopped
+from studyledger.schemas.plan import Operations, Sandbox
 
 REJECTED = error(400, "invalid_request_error", "prompt is too long")
 OVERLOADED = error(529, "overloaded_error", "Overloaded")
@@ -57,9 +61,6 @@ def test_an_outage_is_waited_out_with_one_probe_at_a_time(trials, provide, fault
 
 
 def test_the_default_waits_cover_half_an_hour():
-    from studyledger.ledger.runner.waiting import back_off
-    from studyledger.schemas.plan import Operations
-
     waits = [back_off(Operations(), probe + 1) for probe in range(Operations().retries)]
     assert sum(waits) > 1800
     assert len(waits) < 30
@@ -128,6 +129,27 @@ def test_when_every_call_is_rejected_the_run_stops_early_and_nothing_may_be_drop
         drop_units(trials.ledger, ["t0"], "Too long")
 
 
+def test_an_outage_of_500s_is_no_ground_for_a_drop(trials, provide):
+    provide(Provider(lambda step, n: None if step == "ask/0/0" else error(500)))
+    with pytest.raises(RunStopped):
+        trials.write_plan({"concurrency": 1, "retries": 2}).run()
+    with pytest.raises(InputError, match="could be an outage"):
+        drop_units(trials.ledger, ["t1"], "It is inconvenient")
+
+
+def test_a_dropped_unit_inside_another_lets_that_one_finish(trials, provide):
+    provide(Provider(lambda step, n: REJECTED if step == "ask/1/1" else None))
+    inner = 'run.each({f"t{number}": number for number in range(plan.n)}, trial)'
+    trials.file.write_text(SOURCE.replace(inner, f'run.unit("all", lambda: {inner})'))
+    with pytest.raises(RunStopped, match=r"set aside \(t1\)"):
+        trials.write_plan(turns=2).run()
+    with pytest.raises(InputError, match="all cannot be dropped"):
+        drop_units(trials.ledger, ["all"], "Too long")
+    drop_units(trials.ledger, ["t1"], "Too long")
+    trials.run()
+    assert "t1" in checked(trials)["set_aside"]
+
+
 def test_a_drop_for_failures_that_are_not_the_units_own_fails_the_audit(trials, provide):
     provide(Provider(lambda step, n: error(401) if step == "ask/1/0" else None))
     with pytest.raises(RunStopped):
@@ -158,3 +180,26 @@ def test_cut_replies_pause_the_run_once_and_are_counted_everywhere(trials, provi
     assert counted in str(status(trials.ledger))
     assert counted in checked(trials)["truncated"]
     assert counted in analyse(trials.ledger, study=trials.file).disclosure
+
+
+@pytest.mark.parametrize("api", ["anthropic", "openai-chat", "openai-responses", "gemini"])
+def test_a_long_request_is_streamed_past_the_time_out_and_paid_once(trials, api):
+    stand_in = StandIn(Sandbox())
+
+    def talk(connection):
+        head, body = read_request(connection)
+        path, headers = head.split()[1].decode().partition("?")[0], {"anthropic-version": "2023-06-01"}
+        reply = stand_in(Request("POST", path, {"alt": "sse"}, headers, body))
+        connection.sendall(STREAM)
+        for _ in range(14):
+            connection.sendall(chunk(b": still thinking\n\n"))
+            time.sleep(0.05)
+        connection.sendall(chunk(reply.body) + chunk(b""))
+
+    with raw_server(talk) as port:
+        prices = {"input_usd_per_million": 1, "output_usd_per_million": 1}
+        address = f"http://127.0.0.1:{port}{wire_format(api).prefix}"
+        model = {"name": "m", "api": api, "base_url": address, "max_tokens": 4097, **prices}
+        trials.write_plan({"timeout_seconds": 0.5}, n=1, model=model).run()
+    assert stand_in.requests == 1
+    assert events(trials.ledger, "unit.finished")[0]["data"]["result"] in ("Yes", "No")

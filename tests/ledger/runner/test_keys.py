@@ -73,6 +73,17 @@ def test_a_service_that_only_the_ledger_names_gets_no_key_without_consent(tmp_pa
     assert [request.headers["authorization"] for request in seen] == [f"Bearer {KEY}"]
 
 
+def test_a_request_that_holds_its_services_key_is_neither_sent_nor_logged(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAB", KEY)
+    trials = Trials(tmp_path)
+    asks = f'    await run.http("hello", Service("http://127.0.0.1:9", "LAB"), "GET", "/{KEY[::-1]}"[::-1])\n'
+    source = SOURCE.replace("Size, ", "Service, Size, ")
+    trials.file.write_text(source.replace("    await run.each", f"{asks}    await run.each"))
+    with pytest.raises(InputError, match="holds the key in LAB"):
+        trials.write_plan().run()
+    assert not trials.ledger.exists()
+
+
 def test_a_key_in_the_path_of_an_address_is_used_but_neither_shown_nor_logged(tmp_path, provide, monkeypatch):
     provider = provide(Provider(lambda step, n: error(404, text=f"No route {provider.requests[0].path}")))
     root = os.environ["ANTHROPIC_BASE_URL"]
