@@ -70,7 +70,7 @@ class LivePerformer:
                 await self._first_units.checked()
             if finished and not journal.error:
                 return None
-            limit = Pause("limit", f"the limit of {counted(self._limit, plan.size().unit)} is reached")
+            limit = Pause("limit", f"the limit of {counted(self._limit or 0, plan.size().unit)} is reached")
             return journal.pause or _set_aside(journal.set_aside, plan.size().unit) or limit
         finally:
             journal.halted.set()
