@@ -4,20 +4,28 @@ from ....schemas.experiment.outcomes import Hypothesis, Outcome
 from ....schemas.experiment.plan import ExperimentPlan
 from ....schemas.wording import counted
 from ... import Description
+from .scoring import LEAST_MASS
 
 _EXPECTED = {"greater": "above 0", "less": "below 0", "different": "different from 0"}
 
 
 def describe(plan: ExperimentPlan) -> Description:
     reading = [f"The outcome {name} is {_measure(outcome)}." for name, outcome in plan.outcomes.items()]
+    reading.append(
+        "Reasoning is passed over, and nothing is guessed: a reply that gives no answer, several answers or "
+        "one out of range, or that was cut short, leaves the value missing."
+    )
+    if any(outcome.kind == "probability" for outcome in plan.outcomes.values()):
+        reading.append(
+            "A probability is read from the first token, even of a cut reply. It is missing if the possible "
+            f"answers together have a probability under {LEAST_MASS:g}."
+        )
     return Description(
         question=plan.title,
         design=_design(plan),
         hypotheses=[_hypothesis(name, hypothesis) for name, hypothesis in plan.hypotheses.items()],
         prompts=_prompts(plan),
-        reading=" ".join(reading)
-        + " Reasoning is passed over, and nothing is guessed: a reply that gives no "
-        "answer, several answers or one out of range, or that was cut short, leaves the value missing.",
+        reading=" ".join(reading),
         exclusions="No trial is excluded or replaced. A trial that is unreadable, cut, refused or blocked is "
         "missing, and the missing trials are reported by condition, with the range that each estimate could "
         "take if they had fallen at the extremes.",

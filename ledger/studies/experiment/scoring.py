@@ -18,7 +18,7 @@ from ... import (
 )
 
 _MARKUP = " \t\r\n*_`\"'([.:)]"
-_LEAST_MASS = 0.1
+LEAST_MASS = 0.1
 """If the answers together are less likely than this, the model was about to say something else."""
 
 
@@ -120,4 +120,4 @@ def _probability(outcome: Outcome, reply: Reply, shown: Shown) -> float | None:
     mass = {a: sum(exp(min(p, 0)) for token, p in top if spells(token.strip(_MARKUP), a)) for a in answers}
     total = sum(mass.values())
     # Rounded, because the last digit of exp differs between machines, and the audit compares this value.
-    return round(mass[outcome.option or ""] / total, 9) if total >= _LEAST_MASS else None
+    return round(mass[outcome.option or ""] / total, 9) if total >= LEAST_MASS else None

@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 from scipy import stats
-from support import shared
+from support import cli, shared
 from support.calibration import CASES, calibrate
 from support.experiments import H1, PLAN, run, scripted, trials
 
@@ -176,3 +176,17 @@ def test_a_study_whose_every_reply_is_refused_says_so(tmp_path):
     assert "8 of its 8 trials gave no value" in result.headline()
     assert result.frames["statuses"]["refused"].to_list() == [4, 4]
     assert len(result.figures()) == 2
+
+
+def test_a_copy_without_its_text_has_the_same_trials(tmp_path):
+    options = {
+        "prompt": "$scenario $frame $options",
+        "options": {"s": "Stay", "g": "Go"},
+        "shuffle_options": True,
+    }
+    choice = {"rating": {"kind": "choice", "options": {"s": 0, "g": 1}}}
+    ledger = run(tmp_path, between=["frame"], **options, outcomes=choice)
+    cli("publish", ledger, "-o", tmp_path / "copy", "--withhold-text", "--reason", "The items are licensed.")
+    copy = tmp_path / "copy" / ledger.name
+    assert "Case 1." not in copy.read_text(encoding="utf-8")
+    assert trials(copy).equals(trials(ledger))
