@@ -18,8 +18,17 @@ def clip(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def plural(noun: str) -> str:
+    """By the regular rules of English, since a study names its own units."""
+    if re.search("[^aeiou]y$", noun):
+        return noun[:-1] + "ies"
+    if noun.endswith("sis"):
+        return noun[:-2] + "es"
+    return noun + ("es" if re.search("(s|x|z|sh|(?<!epo)ch)$", noun) else "s")
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
 
 
 def listed(items: Sequence[object]) -> str:

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ...schemas.wording import counted, in_markdown, listed, printable
+from ...schemas.wording import counted, in_markdown, listed, plural, printable
 from .findings import Audit, Check, Deviation
 from .timestamps import TIMESTAMPS
 from .withheld import WITHHELD_LINES
@@ -73,7 +73,9 @@ def disclose(audit: Audit, drops: Sequence[Deviation]) -> str:
     blocks += [in_markdown(remark) for remark in audit.remarks if printable(remark) not in audit.summary]
     if audit.attrition:
         rows = [f"| {in_markdown(stage.label)} | {stage.count:,} |" for stage in audit.attrition]
-        blocks.append("\n".join([f"| Stage | {in_markdown(audit.unit.capitalize())}s |", "|---|--:|", *rows]))
+        blocks.append(
+            "\n".join([f"| Stage | {in_markdown(plural(audit.unit).capitalize())} |", "|---|--:|", *rows])
+        )
     if audit.addresses:
         blocks.append(in_markdown(f"Calls went to {listed(audit.addresses)}."))
     applied = "; ".join(c.name + (f" ({c.note})" if c.note else "") for c in audit.checks if c.applied)
@@ -93,7 +95,7 @@ def as_text(audit: Audit) -> str:
     if audit.attrition:
         lines += [
             "",
-            f"Attrition, in {audit.unit}s",
+            f"Attrition, in {plural(audit.unit)}",
             *(f"  {s.count:>7,}  {s.label}" for s in audit.attrition),
         ]
     lines += ["", "Deviations" if audit.deviations else "Deviations: none"]

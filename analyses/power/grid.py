@@ -9,6 +9,7 @@ import polars as pl
 
 from ...schemas.errors import InputError
 from ...schemas.plan import Plan
+from ...schemas.wording import plural
 from ..results import Result, Section, Table
 from ..value import Value
 from .loop import rates
@@ -34,7 +35,7 @@ class GridPower(Result):
     def headline(self) -> str:
         return (
             f"The share of {self.studies:,} simulated studies in which each test fires. With an effect of 0 "
-            f"that is its false-positive rate, and otherwise its power. A size counts {self.unit}s."
+            f"that is its false-positive rate, and otherwise its power. A size counts {plural(self.unit)}."
         )
 
     def sections(self) -> Sequence[Section]:

@@ -13,7 +13,7 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
-from ...schemas.wording import clip, counted, printable
+from ...schemas.wording import clip, counted, plural, printable
 from ..display import Column, column_blocks, columns
 from ..results import Figure, Result, Table
 
@@ -86,6 +86,7 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     "column_blocks": column_blocks,
     "clip": clip,
     "counted": counted,
+    "plural": plural,
     # A browser would break a line after a number's minus sign, or inside 2e-06.
     "numbers_apart": re.compile(r"(-?\d[\d.]*e-\d+|(?<!\w)-\d[\d.]*)").split,
     "quoted": shlex.quote,

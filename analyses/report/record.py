@@ -6,7 +6,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from ...replay.frames import frame
-from ...schemas.wording import counted
+from ...schemas.wording import counted, plural
 from ..auditor.findings import Audit
 from ..results import Figure, Section, Table
 from ..transcripts.index import Index
@@ -30,7 +30,7 @@ def attrition_table(audit: Audit) -> Table:
         "n": [stage.count for stage in audit.attrition],
     }
     sql = _IMPORTED if audit.imported else _UNITS
-    return Table("attrition", f"Attrition, in {audit.unit}s", pl.DataFrame(rows), sql, computed=True)
+    return Table("attrition", f"Attrition, in {plural(audit.unit)}", pl.DataFrame(rows), sql, computed=True)
 
 
 def attrition_figure(audit: Audit) -> Figure:
@@ -63,7 +63,7 @@ def usage(db: DuckDBPyConnection, audit: Audit, index: Index) -> Section:
         text += " Calls to the sandbox are not billed."
     if blocked := [unit.blocked for unit in index.units.values() if unit.blocked and unit.status]:
         text += (
-            f" The table counts attempts, where the disclosure counts {audit.unit}s: "
+            f" The table counts attempts, where the disclosure counts {plural(audit.unit)}: "
             f"{counted(sum(blocked), 'blocked attempt')} fell in {counted(len(blocked), audit.unit)}."
         )
     return Section(

@@ -7,6 +7,7 @@ from datetime import timedelta
 from time import monotonic
 
 from ...schemas.plan import Plan
+from ...schemas.wording import plural
 from ..models.outcomes import is_pinned_model
 from ..steps.state import State
 
@@ -47,7 +48,7 @@ class Progress:
     def _line(self, final: bool) -> str:
         state, size, replies = self._state, self._size, self._state.counts["model.responded"]
         noun = "unit" if len(state.rehearsal.get("phases", ())) > 1 else size.unit
-        line = f"{state.units_ended}/{size.units} {noun}s, {state.spend.calls:,} calls, "
+        line = f"{state.units_ended}/{size.units} {plural(noun)}, {state.spend.calls:,} calls, "
         line += f"${state.spend.usd:.4f}{' (simulated)' if state.simulated else ''}"
         line += f", {state.replies.cut:,} cut" if state.replies.cut else ""
         if replies > self._first and not final:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...schemas.wording import counted, plural
 from ..log.format import Position
 from ..log.reader import StrPath
 from ..steps.history import read_history
@@ -61,10 +62,10 @@ class Status:
         }
         calls, spend = f"{self.calls:,} attempts", f"${self.usd:,.4f}"
         if self.planned_units is not None:
-            done = f"{self.finished_units:,} of {self.planned_units:,} {self.unit}s finished"
+            done = f"{self.finished_units:,} of {self.planned_units:,} {plural(self.unit)} finished"
             rows["Progress"] = f"{done}, {self.dropped_units:,} dropped"
             for phase in self.other_phases:
-                rows["Progress"] += f"; {phase.finished:,} of {phase.planned:,} {phase.noun}s finished"
+                rows["Progress"] += f"; {phase.finished:,} of {counted(phase.planned, phase.noun)} finished"
             calls += f", {self.reused_calls:,} reused" if self.reused_calls else ""
             calls += f" ({self.planned_calls:,} calls planned, cap {self.max_calls:,})"
             spend += f" (cap ${self.max_usd:,.2f})"
