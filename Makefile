@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint .ci/constraints.txt
 
-.PHONY: demo test check sweep bench schemas
+.PHONY: demo test check sweep bench schemas docs
 
 demo: $(VENV)/.installed
 	$(BIN)/studyledger demo
@@ -26,6 +26,9 @@ bench: $(VENV)/.installed-dev .venv-bench/.installed
 
 schemas: $(VENV)/.installed
 	$(BIN)/python -m studyledger.schemas.json_schemas
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/generate.py
 
 $(VENV)/.installed: pyproject.toml .ci/constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -38,11 +38,13 @@ class LedgerWithheld(EventData):
     root: str
     """The Merkle root, in base64, of all the lines above as they stand in this copy."""
     stubs: int
+    """How many lines are stubs."""
     reason: str
+    """The publisher's reason."""
     all_text: bool
     """The text of every unit is withheld."""
     units: list[str]
-    """Otherwise, the units whose text is."""
+    """The units whose text is withheld, unless that of all is."""
     salted: bool
     """False if a guess at some withheld text could be confirmed from a hash."""
     executable: bool

@@ -40,6 +40,7 @@ class LedgerCreated(EventData):
     type = "ledger.created"
     format: Literal[1]
     id: str
+    """A random name for this ledger, which its checkpoints repeat."""
 
 
 class TailRecovered(EventData):
@@ -47,8 +48,11 @@ class TailRecovered(EventData):
 
     type = "ledger.tail_recovered"
     bytes: int
+    """How many bytes were removed."""
     sha256: str
+    """Their hash."""
     saved_as: str
+    """The file that holds them."""
 
 
 class LedgerRecovered(EventData):
@@ -58,17 +62,26 @@ class LedgerRecovered(EventData):
     source: str
     """The damaged file's name."""
     first_bad_line: int
+    """The line at which the damaged file was cut."""
     problem: str
+    """What was wrong with that line."""
     cut_lines: int
+    """How many lines were cut."""
     cut_bytes: int
+    """How many bytes were cut."""
     cut_sha256: str
+    """The hash of those bytes."""
 
 
 class Versions(Record):
     protocol: int
+    """The version of the study's protocol."""
     studyledger: str
+    """The release of this package."""
     anthropic: str
+    """The release of Anthropic's SDK."""
     engine: int = 1
+    """The version of how steps are stored. Steps have `_unit` and `_salt` from version 2 on."""
     formats: dict[str, int] = {"anthropic": 1}
     """The version of each wire format."""
 
@@ -79,8 +92,11 @@ class Derivation(Record):
     ledger: str
     """Its file name."""
     head: str
+    """The hash of its last event."""
     events: int
+    """How many events it had."""
     reason: str
+    """The reason that was given with --reason."""
     changes: list[str]
     """How this plan and this study differ from that one, in words."""
     diff: str
@@ -96,17 +112,19 @@ class Derivation(Record):
 
 
 class StudyRegistered(EventData):
-    """The plan, before any spending."""
+    """The study was registered. This comes before any spending."""
 
     type = "study.registered"
     plan: dict[str, Any]
-    """With every default filled in."""
+    """The plan, with every default filled in."""
     versions: Versions
     planned: Size
     seed: str | None
     """The seed of every draw. Null if it is left to the first timestamp."""
     simulated: bool
+    """Whether the study runs against the sandbox."""
     source: Source
+    """Whether the data come from a run or from an imported file."""
     study_sha256: str | None
     """The fingerprint of a user's study file."""
     main: str | None = None
@@ -128,6 +146,7 @@ class FileStored(EventData):
     text: str | None = None
     """Its content, if that is UTF-8 text."""
     base64: str | None = None
+    """Its content, if that is anything else."""
 
 
 class RowFrozen(EventData):
@@ -137,6 +156,7 @@ class RowFrozen(EventData):
     table: str
     id: str
     values: dict[str, Any]
+    """The row's cells, by column."""
 
 
 class TextStored(EventData):
@@ -161,7 +181,7 @@ class BatteryFrozen(EventData):
     sha256: str | None = None
     """The fingerprint that the plan pins. It stands here, so that it can be withheld with a question."""
     questions: list[Question] | None = None
-    """Only in ledgers of release 0.1.0. Later ones have a `row.frozen` for each."""
+    """The questions, in a ledger of release 0.1.0. Later ledgers have a `row.frozen` for each."""
 
 
 class RehearsalPassed(EventData):
@@ -190,11 +210,13 @@ class StudyAmended(EventData):
 
     type = "study.amended"
     reason: str
+    """The reason that was given with --amend."""
     changes: list[Change]
     study_sha256: str | None
+    """The fingerprint of a user's study file from here on."""
     main: str | None = None
     files: dict[str, str] = {}
-    """As in the registration. The new ones are stored before this event."""
+    """The study's files, as in the registration. The new ones are stored before this event."""
     packages: dict[str, str] = {}
 
 
@@ -212,9 +234,9 @@ class StudyStopped(EventData):
     type = "study.stopped"
     reason: str
     units_ended: int
-    """Finished or dropped so far. It keeps a unit from being passed off later as unfinished."""
+    """How many units had finished or been dropped, so that none can later be passed off as unfinished."""
     tally: dict[str, int] | None = None
-    """As in `study.finished`."""
+    """The same counts as in `study.finished`."""
 
 
 class StudyFinished(EventData):
@@ -232,6 +254,7 @@ class RunStarted(EventData):
     address: str
     """Where model calls go. Several addresses are joined by commas."""
     limit: int | None
+    """The value of --limit, if it was given."""
 
 
 class RunPaused(EventData):
@@ -242,17 +265,19 @@ class RunPaused(EventData):
         "limit", "max_calls", "max_usd", "service", "quota", "set_aside", "truncated", "interrupt", "error"
     ]
     message: str
+    """What the run told the operator."""
     units_ended: int
+    """How many units had finished or been dropped."""
 
 
 class BatchRequested(EventData):
-    """On disk before a batch is created at the provider."""
+    """A batch is about to be created at the provider. This is on disk first."""
 
     type = "run.batch_requested"
     label: str
-    """Random. The name of each item begins with it, so that the batch can be found again."""
+    """A random name. The name of each item begins with it, so that the batch can be found again."""
     time: int
-    """In seconds since 1970."""
+    """When it was requested, in seconds since 1970."""
     attempts: list[str]
     """For each attempt, the first 24 digits of the SHA-256 of the compact JSON `[key,attempt]`."""
 
@@ -262,6 +287,7 @@ class BatchCreated(EventData):
 
     type = "run.batch_created"
     label: str
+    """The label of its `run.batch_requested`."""
     id: str
     """The provider's name for it."""
 
@@ -292,18 +318,21 @@ class UnitDropped(EventData):
     cause: str
     """A short name that the attrition table counts: content_filter, refusal, or one of the study's."""
     detail: str
+    """The cause in words."""
     evidence: int | None
     """The seq of the event that caused it."""
     reason: str | None = None
-    """Given only if the operator dropped the unit."""
+    """The operator's reason, if the unit was given up with `studyledger drop`."""
 
 
 class Attempt(EventData):
     """One attempt at a call. Its request and its outcome share their key and this number."""
 
     attempt: int = Field(ge=1)
+    """The attempt's number, from 1."""
     reused: int | None = None
-    """In a derived ledger, the seq of the outcome in the earlier one. Nothing was sent or paid."""
+    """In a derived ledger, the seq of this attempt's outcome in the earlier ledger. Nothing was sent or paid
+    for it again."""
 
 
 class Outcome(Attempt):
@@ -312,10 +341,11 @@ class Outcome(Attempt):
     response: dict[str, Any] | None
     """The body, if it is an object that JSON holds exactly."""
     response_base64: str | None
-    """Otherwise its bytes."""
+    """The body's bytes, if it is anything else."""
     headers: dict[str, str]
-    """The reply's headers, by allow-list."""
+    """The few headers of the reply that are kept."""
     latency_ms: float
+    """Milliseconds from the request to its outcome."""
     simulated: bool
     """The reply came from the sandbox."""
 
@@ -334,7 +364,7 @@ class Continuation(Record):
 
 
 class ModelRequested(Attempt):
-    """On disk before the attempt leaves."""
+    """An attempt at a model call. It is on disk before the request leaves."""
 
     type = "model.requested"
     ceiling_usd: float | None
@@ -344,11 +374,13 @@ class ModelRequested(Attempt):
     model: str | None = None
     """The model that was asked. If this is absent, the request names it."""
     api_version: str | None
+    """The version header, for an API that has one."""
     request: dict[str, Any]
-    """The body as sent, but for what the next two fields leave out."""
+    """The body as it was sent, apart from what `texts` and `continues` leave out."""
     texts: bool = False
-    """Its strings hold references `⟦<id>:<start>:<length>⟧` to slices of stored texts."""
+    """Whether the request's strings hold references `⟦<id>:<start>:<length>⟧` to slices of stored texts."""
     continues: Continuation | None = None
+    """The earlier call whose turns come before those of this request."""
     batch: bool = False
     """It goes into a batch, without any `stream` fields, and can cost half of its ceiling."""
 
@@ -357,13 +389,19 @@ class ModelOutcome(Outcome):
     cost_usd: float | None
     """Null if it is not known: there is no price, or the provider may have billed a reply that never came."""
     request_id: str | None
+    """The provider's id for the request."""
     model: str | None
     """The model that answered."""
     stop_reason: str | None
+    """Why the model stopped, in Anthropic's words, such as end_turn or max_tokens."""
     input_tokens: int | None
+    """Tokens read, apart from cached ones."""
     output_tokens: int | None
+    """Tokens written, with any thinking."""
     cache_write_tokens: int | None
+    """Tokens written to the prompt cache."""
     cache_read_tokens: int | None
+    """Tokens read from the prompt cache."""
     reasoning_tokens: int | None = None
     """The part of the output that was thinking, if the provider says."""
     batch: bool = False
@@ -379,11 +417,11 @@ class ModelResponded(ModelOutcome):
     truncated: bool | None = None
     """The reply was cut short, or its stop reason is not known to mean that it is whole."""
     fits_schema: bool | None = None
-    """Null if no schema was given, or if the reply calls tools."""
+    """Whether the reply fits the schema. Null if no schema was given, or if the reply calls tools."""
 
 
 class ModelBlocked(ModelOutcome):
-    """The content filter blocked the reply, or the model refused. Never retried."""
+    """The content filter blocked the reply, or the model refused. The call is never retried."""
 
     type = "model.blocked"
     cause: Literal["content_filter", "refusal"]
@@ -395,6 +433,7 @@ class ModelFailed(ModelOutcome):
     type = "model.failed"
     error: str
     transient: bool
+    """Whether the failure may pass, so that the call is worth another attempt."""
 
 
 class ModelInterrupted(Attempt):
@@ -410,7 +449,7 @@ class ModelSkipped(EventData):
 
 
 class HttpRequested(Attempt):
-    """On disk before the attempt leaves."""
+    """An attempt at a request to another service. It is on disk before the request leaves."""
 
     type = "http.requested"
     address: str
@@ -444,7 +483,7 @@ class HttpInterrupted(Attempt):
 
 
 class WorkStarted(Attempt):
-    """On disk before `run.once` begins its work."""
+    """`run.once` is about to begin its work. This is on disk first."""
 
     type = "work.started"
     given: Any
@@ -456,6 +495,7 @@ class WorkDone(Attempt):
 
     type = "work.done"
     result: Any
+    """What it returned."""
 
 
 class WorkFailed(Attempt):

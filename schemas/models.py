@@ -41,11 +41,17 @@ class LongPrompts(Section):
     """The prices of a whole call whose prompt is longer than `above_tokens`."""
 
     above_tokens: int = Field(ge=0)
+    """A prompt with more tokens than this gets these prices."""
     input_usd_per_million: Price
+    """Dollars per million input tokens of such a call."""
     output_usd_per_million: Price
+    """Dollars per million output tokens of such a call."""
     cache_read_usd_per_million: Price | None = None
+    """The price of its input that is read from the cache."""
     cache_write_usd_per_million: Price | None = None
+    """The price of its input that is written to the cache."""
     long_cache_write_usd_per_million: Price | None = None
+    """The price of its input that is cached for an hour or more."""
 
 
 class Model(Section):
@@ -57,13 +63,15 @@ class Model(Section):
     api: Api = "anthropic"
     """The wire format: anthropic, openai-chat (also for most local servers), openai-responses or gemini."""
     base_url: Address | None = None
-    """The server, as the vendor's own SDK takes it. Unset: the vendor."""
+    """The server's address, written as the vendor's own SDK takes it. Unset: the vendor's."""
     key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    """The environment variable that holds the key. Unset: the vendor's usual one, for the vendor alone."""
+    """The environment variable that holds the key. Unset: the vendor gets its usual one, and others get
+    none."""
     max_tokens: int = Field(default=4096, ge=1, le=1_000_000)
     """The longest reply, with any thinking that comes before it."""
     temperature: Temperature = None
-    """Unset, or "default": none is sent, which the newest models require."""
+    """The sampling temperature, from 0 to 2. Unset or "default": none is sent, as the newest models
+    require."""
     top_p: float | None = Field(default=None, ge=0, le=1)
     """Sample only from the likeliest tokens that together have this probability."""
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
@@ -71,13 +79,13 @@ class Model(Section):
     stop: Texts = ()
     """Texts at which the reply ends."""
     logprobs: bool | Annotated[int, Field(ge=1, le=20)] = False
-    """true asks for the log probability of each token, and a number for that many alternatives too."""
+    """true asks for the log probability of each token. A number also asks for that many alternatives."""
     reasoning: Effort | Annotated[int, Field(ge=1, strict=True)] | None = None
     """How much to think: "none", "minimal", "low", "medium", "high", "xhigh", "max", or so many tokens."""
     cache: Literal["5m", "1h"] | None = None
     """Ask Anthropic to cache prompts for "5m" or "1h". The other vendors cache by themselves."""
     stream: bool | None = None
-    """Whether replies are streamed. Unset: if max_tokens is above 4096."""
+    """Whether replies are streamed. Unset: they are if max_tokens is above 4096."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     """What openai-chat calls the limit. Unset: max_completion_tokens for OpenAI's own model names."""
     api_version: str = Field(default="2023-06-01", pattern=r"^\d{4}-\d{2}-\d{2}$")
@@ -95,7 +103,8 @@ class Model(Section):
     long_cache_write_usd_per_million: Price | None = None
     """For input cached for an hour or more. Unset: twice the input price."""
     long_prompts: tuple[LongPrompts, ...] = ()
-    """Such as [{ above_tokens = 200000, input_usd_per_million = 6, output_usd_per_million = 22.5 }]."""
+    """Other prices for long prompts, such as [{ above_tokens = 200000, input_usd_per_million = 6,
+    output_usd_per_million = 22.5 }]."""
     context_tokens: int | None = Field(default=None, ge=1)
     """The most that the model can read. It bounds the cost of a document, whose length is not known."""
     concurrency: int | None = Field(default=None, ge=1, le=1024)
@@ -137,7 +146,7 @@ class Model(Section):
 
 
 class RegisteredModel(Model):
-    """A model with the settings that the built-in studies registered, which were once the defaults."""
+    """A model whose defaults are the settings that the contagion and peer-review studies registered."""
 
     max_tokens: int = Field(default=256, ge=1, le=1_000_000)
     """The longest reply, with any thinking that comes before it."""

@@ -47,9 +47,9 @@ class Sandbox(Section):
     seed: int = 0
     """Seeds the stand-in's replies and faults."""
     latency_ms: float = Field(default=0, ge=0)
-    """Added to each reply."""
+    """Milliseconds that are added to each reply."""
     fault_rate: Share = 0
-    """The share of attempts that get a 429, 500 or 529."""
+    """The chance that an attempt gets a 429, 500 or 529. Below 1, a call gets at most three in a row."""
     block: tuple[str, ...] = ()
     """Pieces of prompt text that its content filter blocks."""
     refuse: tuple[str, ...] = ()
@@ -85,7 +85,9 @@ class Plan(Section):
     seed: int | None = None
     """Seeds every draw. Unset: taken from the first timestamp if there is an authority, or else at random."""
     model: Model = Field(default_factory=Model.model_construct)
+    """The model that the study calls."""
     battery: Battery | None = None
+    """The frozen questions of a study that has them, as `init contagion` writes them."""
     operations: Operations = Field(default_factory=Operations.model_construct)
     """The values that `run --amend` may change."""
     sandbox: Sandbox = Field(default_factory=Sandbox.model_construct)

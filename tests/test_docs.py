@@ -2,9 +2,9 @@
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
-from importlib.metadata import entry_points
 from pathlib import Path
 
 import click
@@ -14,8 +14,8 @@ from support import ROOT, STUDYLEDGER, events
 PAGES = {
     path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 }
-COMMANDS = {point.name: point.load() for point in entry_points(group="studyledger.commands")}
-COMMANDS |= {f"init {name}": command for name, command in COMMANDS["init"].commands.items()}
+GENERATOR = runpy.run_path(str(ROOT / "docs/generate.py"))
+COMMANDS = GENERATOR["all_commands"]()
 
 
 def test_the_tutorial_works_as_written(tmp_path):
@@ -73,3 +73,13 @@ def test_every_link_leads_to_a_file():
     for page, text in PAGES.items():
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_generated_pages_are_current():
+    for path, text in GENERATOR["pages"]().items():
+        assert PAGES[path] == text, f"{path.name} is out of date: run `make docs`"
+
+
+@pytest.mark.parametrize("page", ["commands", "plans", "tables"])
+def test_every_option_key_and_column_is_explained(page):
+    assert re.findall(r"^\| `.*\|  \|$", PAGES[ROOT / f"docs/reference/{page}.md"], re.M) == []

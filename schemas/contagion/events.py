@@ -25,6 +25,7 @@ class AnswerRecorded(AgentTurn):
     answer: str | None
     """Null for an abstention: a reply with no readable answer."""
     confidence: Share | None
+    """The stated confidence. Null if none could be read."""
     normal: str | None
     """The answer in normal form, by the plan's rule of matching."""
     claim_key: str | None

@@ -24,13 +24,13 @@ def bare_id(task_id: str) -> str:
 
 class Prompts(Section):
     first: str = "Answer this trivia question.\n\nQuestion: $question\n\n" + _FORMAT
-    """For generation 0, and for an agent with nothing to be shown. $question is filled in."""
+    """The prompt for generation 0, and for an agent with nothing to be shown. $question is filled in."""
     later: str = (
         "Answer this trivia question.\n\nQuestion: $question\n\n"
         "Other agents gave these answers:\n$answers\n\n"
         "You may adopt one that you find convincing, or give your own.\n\n" + _FORMAT
     )
-    """For later generations. $answers becomes one line for each answer shown."""
+    """The prompt for later generations. $answers becomes one line for each answer shown."""
     show_confidence: bool = False
     """Show each answer with its stated confidence."""
 
@@ -51,7 +51,7 @@ class Prompts(Section):
 
 class Analysis(Section):
     resamples: int = Field(10_000, ge=1, le=1_000_000)
-    """B, of the question-level percentile bootstrap. At the level 0.95 it must be at least 200."""
+    """B, how often the bootstrap resamples the questions. At the level 0.95 it must be at least 200."""
     seed: int = Field(20260704, ge=0)
     """Seeds the bootstrap."""
     level: float = Field(0.95, gt=0, lt=1)
@@ -88,10 +88,11 @@ class ContagionPlan(Plan):
     seed: int | None = 20260704
     """Seeds the exposure draws."""
     model: RegisteredModel = Field(default_factory=RegisteredModel.model_construct)  # pyright: ignore[reportIncompatibleVariableOverride]
+    """The model of every agent, unless agent_models gives each its own."""
     agents: int = Field(7, ge=1, le=1000)
     """N, the agents in each generation."""
     generations: int = Field(5, ge=1, le=1000)
-    """G."""
+    """G, how many times the population answers each question."""
     exposure: int = Field(3, ge=1, le=1000)
     """k, the answers of the previous generation that each agent is shown."""
     agent_models: tuple[RegisteredModel, ...] = ()
@@ -101,8 +102,11 @@ class ContagionPlan(Plan):
     symbols. "triviaqa" is TriviaQA's official rule, which drops all punctuation. The battery's accepted
     answers are frozen under this rule, so choose it with `init contagion --matching`."""
     battery: Battery | None = Field(...)
+    """The frozen questions. `init contagion` writes this table."""
     prompts: Prompts = Field(default_factory=Prompts.model_construct)
+    """What the agents are asked."""
     analysis: Analysis = Field(default_factory=Analysis.model_construct)
+    """The settings of the registered analysis."""
     sandbox: ContagionSandbox = Field(default_factory=ContagionSandbox.model_construct)  # pyright: ignore[reportIncompatibleVariableOverride]
     """The simulated model of `run --sandbox`."""
 

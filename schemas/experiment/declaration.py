@@ -34,6 +34,7 @@ class PlantedSandbox(Sandbox):
 
 class Declaration(Plan):
     study: str = "experiment"
+    """The study that this plan is for."""
     title: str = ""
     """The question that the experiment asks."""
     items: Items | None = None
@@ -67,6 +68,7 @@ class Declaration(Plan):
     hypotheses: dict[str, Hypothesis] = Field(default_factory=dict[str, Hypothesis])
     """The registered hypotheses, by name."""
     analysis: Analysis = Field(default_factory=Analysis.model_construct)
+    """The settings of the registered tests."""
     spreads: dict[str, Spreads] = Field(default_factory=dict[str, Spreads])
     """What the sandbox assumes of each outcome, and `power` too when it has no pilot."""
     longest_prompt_bytes: int = Field(default=0, ge=0)

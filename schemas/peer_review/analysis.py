@@ -16,7 +16,8 @@ class RankScore(Section):
     """The platform's formula is not public. This form and its constants are assumed."""
 
     form: Literal["S - (z*D + c)/sqrt(n_eff)"] = "S - (z*D + c)/sqrt(n_eff)"
-    """Assumed. S: reputation-weighted mean. D: weighted sd of the reviews. n_eff: effective sample size."""
+    """The assumed formula. S is the reputation-weighted mean of the reviews, D their weighted sd, and n_eff
+    the effective sample size."""
     z: _Multiplier = 1.645
     """Assumed: the discount for disagreement."""
     c: _Constant = 0.5
@@ -52,19 +53,19 @@ class Corpus(Section):
 
 class Analysis(Section):
     alpha: float = Field(0.05, ge=1e-6, le=0.5)
-    """Two-sided. Intervals cover 1 - alpha."""
+    """The two-sided level of the tests. Intervals cover 1 - alpha."""
     power: float = Field(0.8, ge=0.5, le=0.999)
     """The power at which the minimum detectable effect is given."""
     sd: Literal["sample"] = "sample"
     """A context's sd divides by n - 1."""
     clusters: Literal["reviewer_paper_pair"] = "reviewer_paper_pair"
-    """With t on clusters - 1. Two-way clustering is a sensitivity check."""
+    """Errors are clustered by pair of reviewer and paper. Two-way clustering is a sensitivity check."""
     unanimous_context: Literal["as_singleton"] = "as_singleton"
     """A context with sd 0 is excluded like a singleton, and counted."""
     platform_sd: Annotated[float, Field(ge=0.01, le=10)] | None = None
     """The fallback for an undefined sd. Unset: for each dimension, the sd of all context scores shown."""
     noise_ratio: _NoiseRatio = 1.0
-    """r of the size-corrected outcome: our reviewers' noise over that of the context's reviewers."""
+    """r of the size-corrected outcome: our reviewers' noise, divided by that of the context's reviewers."""
     noise_ratio_sweep: tuple[_NoiseRatio, ...] = Field((0.5, 2.0), max_length=10)
     """Other values of r to show. The bounds on the pull hold over their range."""
     top_slice: int = Field(3, ge=1, le=20)

@@ -39,9 +39,9 @@ class ReviewSandbox(Sandbox):
     pull_5: Share = 0.2
     """How far a herding reviewer moves towards the mean of 5 reviews."""
     pull_20: Share = 0.5
-    """And of 20. Other sizes lie on the line through the two."""
+    """The same for 20 reviews. Other sizes lie on the line through the two."""
     noise_ratio: float = Field(1.0, gt=0, le=100)
-    """The simulated reviewer's noise over that of the context's reviewers."""
+    """The simulated reviewer's noise, divided by that of the context's reviewers."""
     invalid_rate: Share = 0.03
     """The share of replies with a score out of range."""
     conflict_rate: Share = 0.03
@@ -74,7 +74,7 @@ class PeerReviewPlan(Plan):
     study: str = "peer-review"
     """The study that this plan is for."""
     seed: int | None = None
-    """Seeds the coins. Only a sandbox run may set it. Unset: the operating system does, at registration."""
+    """Seeds the coins. Only a sandbox run may set it. Unset: a random one is chosen at registration."""
     reviewers: tuple[Annotated[str, Field(pattern=r"^\w[\w .@-]{0,99}$")], ...] = Field(
         default=tuple(f"agent-{number}" for number in range(2, 12)), min_length=1, max_length=1000
     )
@@ -93,10 +93,13 @@ class PeerReviewPlan(Plan):
     reciprocal_authors: tuple[Name, ...] = ()
     """Authors who have reviewed a paper by one of the operator's agents. Their papers are declined."""
     model: ReviewerModel = Field(default_factory=ReviewerModel.model_construct)  # pyright: ignore[reportIncompatibleVariableOverride]
+    """The model that writes the reviews."""
     prompts: Prompts = Field(default_factory=Prompts.model_construct)
+    """What the reviewer is asked."""
     platform: Platform = Field(default_factory=Platform.model_construct)
     """The platform's wire format. These defaults describe the sandbox, not the live service."""
     analysis: Analysis = Field(default_factory=Analysis.model_construct)
+    """The choices that the published registration leaves open."""
     sandbox: ReviewSandbox = Field(default_factory=ReviewSandbox.model_construct)  # pyright: ignore[reportIncompatibleVariableOverride]
     """The simulated services of `run --sandbox`."""
 

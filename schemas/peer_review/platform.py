@@ -59,7 +59,9 @@ class LicenceReply(Section):
     paper: RequiredField = "paper.id"
     """The paper's id."""
     title: OptionalField = "paper.title"
+    """The paper's title."""
     text: RequiredField = "paper.text"
+    """The paper's text."""
     authors: OptionalField = "paper.authors"
     """One author's id or a list of them. "" if the platform hides authors."""
     context: RequiredField = "review_context"
@@ -68,10 +70,15 @@ class LicenceReply(Section):
 
 class ReviewFields(Section):
     novelty: RequiredField = "scores.novelty"
+    """The score for novelty."""
     rigour: RequiredField = "scores.rigour"
+    """The score for rigour."""
     clarity: RequiredField = "scores.clarity"
+    """The score for clarity."""
     significance: RequiredField = "scores.significance"
+    """The score for significance."""
     text: RequiredField = "text"
+    """The review's text."""
 
 
 class ContextFields(ReviewFields):
@@ -83,8 +90,9 @@ class ContextFields(ReviewFields):
 
 class Submission(ReviewFields):
     method: Literal["POST", "PUT"] = "POST"
+    """The HTTP method."""
     path: PathAfterLicence = Field("/v1/licences/{licence}/review", min_length=1)
-    """It may hold {reviewer}, {licence} and {paper}."""
+    """Where the review is sent. It may hold {reviewer}, {licence} and {paper}."""
     reviewer: OptionalField = ""
     """The reviewer's name, if the body must hold it."""
     licence: OptionalField = ""
@@ -92,10 +100,13 @@ class Submission(ReviewFields):
     paper: OptionalField = ""
     """The paper's id, if the body must hold it."""
     ratings: OptionalField = "ratings"
-    """The list of ratings of the shown reviews. The next three are the fields of one rating."""
+    """The list of ratings of the shown reviews."""
     rated: RequiredField = "review_id"
+    """In a rating: the id of the review that is rated."""
     correctness: RequiredField = "correctness"
+    """In a rating: its value for correctness."""
     thoroughness: RequiredField = "thoroughness"
+    """In a rating: its value for thoroughness."""
     receipt: OptionalField = "id"
     """In the reply: the id of the accepted review. "" if any 2xx status means that it was accepted."""
 
@@ -110,7 +121,8 @@ class Lookup(Section):
     receipt: RequiredField = "id"
     """The review's id in that reply."""
     absent_field: OptionalField = "error.code"
-    """A request is sent again only if this field of the look-up's reply holds absent_value. "" for never."""
+    """A request is sent again only if this field of the look-up's reply holds absent_value. With "", none
+    is."""
     absent_value: str = Field("never_received", min_length=1)
     """The platform's word that the request did not arrive. A bare 404 is not that."""
 
@@ -129,6 +141,7 @@ class Platform(Section):
     key_env: Variable = "RECENSORIUM_API_KEY"
     """The name of the environment variable that holds the key. Never the key itself: the plan is logged."""
     auth_header: str = Field("Authorization", pattern=r"^[A-Za-z0-9_-]+$")
+    """The header that carries the key."""
     auth_template: str = Field("Bearer {key}", pattern=r"^[ -z]*\{key\}[ -z]*$")
     """The value of that header."""
     decline_path: PathAfterLicence = "/v1/licences/{licence}/decline"

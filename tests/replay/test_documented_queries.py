@@ -32,7 +32,7 @@ def contagion(tmp_path_factory):
 
 def test_the_queries_for_any_ledger_and_for_contagion(contagion):
     cost, retried, dropped, replies, accuracy, false, adopted = results(
-        contagion, examples("guide/queries.md", "sql")[:7]
+        contagion, examples("reference/queries.md", "sql")[:7]
     )
     assert sum(row[2] for row in cost) == len(events(contagion, "model.requested"))
     assert (
@@ -53,7 +53,7 @@ def test_the_queries_for_any_ledger_and_for_contagion(contagion):
 def test_the_queries_for_peer_review(tmp_path):
     ledger = tmp_path / "study.jsonl"
     run_study(ledger, PeerReviewPlan(seed=1, reviewers=("agent-1", "agent-2")), sandbox=True)
-    licences, leniency, coins = results(ledger, examples("guide/queries.md", "sql")[7:])
+    licences, leniency, coins = results(ledger, examples("reference/queries.md", "sql")[7:])
     assert {row[0] for row in licences} == {5, 8, 20}
     assert [row[0] for row in leniency] == ["agent-1", "agent-2"]
     assert coins == [(len(events(ledger, "coin.flipped")), 0)]
@@ -61,7 +61,7 @@ def test_the_queries_for_peer_review(tmp_path):
 
 def test_the_python_example(contagion, monkeypatch):
     monkeypatch.chdir(contagion.parent)
-    exec(*examples("reference/tables.md", "python"), {})
+    exec(*examples("reference/sql.md", "python"), {})
     assert pl.read_parquet("founders.parquet").rows() == rows(
         contagion, "FROM claims WHERE intro_generation = 0"
     )

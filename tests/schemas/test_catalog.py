@@ -1,12 +1,10 @@
 import json
-import re
 
 import jsonschema
-from support import ROOT, events
+from support import events
 from support.runs import small_plan
 
 from studyledger.ledger import run_study
-from studyledger.schemas.catalog import EVENTS
 from studyledger.schemas.json_schemas import FOLDER, json_schemas
 from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
@@ -25,8 +23,3 @@ def test_every_event_of_both_studies_fits_its_json_schema(tmp_path):
         for event in events(path):
             validators[event["type"]].validate(event["data"])
     assert not validators["coin.flipped"].is_valid({"reviewer": "a", "session": 1, "position": 2, "dose": 6})
-
-
-def test_every_event_type_is_documented():
-    documented = set(re.findall(r"`([a-z]+\.[a-z_]+)`", (ROOT / "docs" / "reference/events.md").read_text()))
-    assert EVENTS.keys() - documented == set()
