@@ -50,4 +50,6 @@ class LedgerWithheld(EventData):
     executable: bool
     """The other units can be executed again without the withheld text."""
     analysable: bool
-    """The registered analysis gave the same numbers on this copy as on the original."""
+    """The registered analysis gave the original's verdict on this copy, and no number that differs."""
+    lacking_results: list[str]
+    """The parts of the original's result that it did not give."""

@@ -92,6 +92,8 @@ class Withheld:
         if not self.closing:
             return []
         text = f"WITHHELD: this is a copy without the text of {self._what()}."
+        if lacking := self.closing.lacking_results:
+            text += f" These parts of the result need that text, and are missing: {listed(lacking)}."
         return [text + " The registered analysis cannot be repeated on it." * (not self.closing.analysable)]
 
     def checks(self) -> list[Check]:

@@ -93,7 +93,7 @@ def _read(file: Path) -> tuple[list[str], Counter[int]]:
     csv.field_size_limit(MAX_EVENT_BYTES)
     with file.open(encoding="utf-8-sig") as text:
         rows = csv.reader(text)
-        columns = [unguard(name) for name in next(rows, [])]
+        columns = [unguard(name) for name in next(rows, list[str]())]
         return columns, Counter(hash(tuple(map(_rounded, row))) for row in rows)
 
 

@@ -27,7 +27,7 @@ def passages(text: str) -> Iterator[str]:
 
 def is_distinctive(passage: str) -> bool:
     """Whether a passage is unlikely to turn up by chance, as a short word does."""
-    return len(passage) >= (7 if " " in passage else 12)
+    return len(passage) >= (7 if " " in passage else 9)
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -49,9 +49,11 @@ class Finder:
             self._lengths.setdefault(passage.partition(" ")[0], set()).add(passage.count(" ") + 1)
 
     def found_in(self, texts: Iterable[str]) -> set[str]:
+        return self.found_in_words(map(words, texts))
+
+    def found_in_words(self, texts: Iterable[list[str]]) -> set[str]:
         found: set[str] = set()
-        for text in texts if self._wanted else ():
-            each = words(text)
+        for each in texts if self._wanted else ():
             for start, word in enumerate(each):
                 for length in self._lengths.get(word, ()):
                     if (passage := " ".join(each[start : start + length])) in self._wanted:

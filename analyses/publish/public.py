@@ -29,12 +29,11 @@ class Public:
         """Those that are entries of a list, as items would be."""
         self._labels = {*strings_in(source.plan), *_keys_in(source.plan), *_own_names()}
         self._labels.update(name for tree in trees for name in _names(tree))
-        self._labels.update(name for (table, id), row in source.rows.items() for name in (table, *row))
+        self._labels.update(name for (table, _), row in source.rows.items() for name in (table, *row))
         self._names = {id for _, id in source.rows}
         self._names.update(name for unit in source.parents for name in (*beginnings(unit), *unit.split("/")))
-        self._words = {
-            word for text in (*self.registered, *self._names, *_own_texts()) for word in words(text)
-        }
+        self._texts = [*map(words, (*self.registered, *self._names, *source.facts)), *_own_texts()]
+        self._words = set[str]().union(*self._texts)
 
     def is_label(self, text: str) -> bool:
         """Whether a text is the name of a unit, or a short one that the plan or the code spells out."""
@@ -45,7 +44,7 @@ class Public:
         return all(word in self._words or word.isdigit() for word in words(message))
 
     def among(self, passages: set[str]) -> set[str]:
-        return Finder(passages).found_in([*self.registered, *self._names, *_own_texts()])
+        return Finder(passages).found_in_words(self._texts)
 
 
 def _parsed(code: list[str]) -> Iterator[ast.AST]:
@@ -103,10 +102,12 @@ def _own_files(*packages: str) -> Iterator[Path]:
 
 
 @cache
-def _own_texts() -> list[str]:
+def _own_texts() -> list[list[str]]:
     found = _own_files("schemas", "ledger", "replay", "analyses")
     return [
-        file.read_text("utf-8") for file in found if file.suffix in (".py", ".sql", ".html", ".js", ".css")
+        words(file.read_text("utf-8"))
+        for file in found
+        if file.suffix in (".py", ".sql", ".html", ".js", ".css")
     ]
 
 

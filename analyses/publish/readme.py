@@ -91,7 +91,7 @@ def _withheld(document: Document, closing: Event) -> None:
         "word. Whoever has the original ledger can confirm them, by giving the command verify "
         "this ledger, and "
         "--original with the other.",
-        "The registered analysis gives the same numbers on this copy as on the original, by the "
+        "The registered analysis gives the same verdict on this copy, and no number that differs, by the "
         "authors' check."
         if closing.data["analysable"]
         else "The registered analysis cannot be repeated on this copy.",

@@ -26,7 +26,7 @@ from .document import Document
 from .registered import Registered
 
 SIMULATED = "SIMULATED: this ledger is of the sandbox, and says nothing about any real model or platform."
-_NOT_SETTINGS = ("name", "api", "base_url", "key_env", "concurrency", "requests_per_minute", "long_prompts")
+_NOT_SETTINGS = {"name", "api", *Model.operational, "prices_of", "long_prompts", "context_tokens"}
 
 
 def write_registration(
@@ -50,10 +50,10 @@ def write_registration(
 
 
 def settings_of(model: Model) -> str:
-    values = model.model_dump(mode="json", exclude=set(_NOT_SETTINGS))
-    values["temperature"] = "the model's default" if model.temperature is None else model.temperature
+    values = model.model_dump(mode="json", exclude=_NOT_SETTINGS)
+    values["temperature"] = "default" if model.temperature is None else model.temperature
     settings = [
-        f"{name} {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        f"{name} = {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for name, value in values.items()
         if value is not None and value is not False and value != [] and not name.endswith("_per_million")
         if name != "api_version" or model.api == "anthropic"

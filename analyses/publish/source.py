@@ -19,6 +19,7 @@ NO_TEXT = frozenset(
     | {"stop_reason", "request_id", "continues"}
 )
 """The fields of the engine's steps that say how something was done, and never what was said."""
+_FACTS = ("model", "request_id", "address", "stop_reason")
 ENGINE_STEPS = ("model.", "http.", "unit.", "work.")
 
 Row = tuple[str, str]
@@ -61,6 +62,8 @@ class Source:
         self.files: dict[str, str] = {}
         """The text or base64 of each stored file, by its SHA-256."""
         self.file_names: dict[str, str] = {}
+        self.facts: set[str] = set()
+        """The names of models, requests and servers. They stay, though a body may repeat them."""
         self.steps: set[str | int] = set()
         """The steps outside any unit, such as recorded calls."""
         for line in self:
@@ -105,7 +108,8 @@ class Source:
         match event.type:
             case "study.registered" | "study.amended":
                 self.plan = self.plan or data.get("plan", {})
-                self.file_names |= {sha256: name for name, sha256 in (data.get("files") or {}).items()}
+                files: dict[str, str] = data.get("files") or {}
+                self.file_names |= {sha256: name for name, sha256 in files.items()}
             case "unit.started":
                 self.parents[data["unit"]] = data.get("_unit")
             case "row.frozen":
@@ -116,6 +120,9 @@ class Source:
                 self.texts[stored_id(event)] = data["text"]
             case "file.stored":
                 self.files[data["sha256"]] = data.get("text") or data.get("base64") or ""
+            case type if type.startswith(("model.", "http.")):
+                asked = data["request"].get("model") if type == "model.requested" else None
+                self.facts.update(strings_in([asked, *map(data.get, _FACTS)]))
             case _:
                 pass
 

@@ -1,9 +1,10 @@
 """Writing a withheld copy, and checking it against its original: the audit, and the registered numbers."""
 
-import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,7 +21,7 @@ from ..auditor.findings import Audit, Deviation
 from ..results import Result
 from . import choice as choosing
 from .choice import Choice
-from .masks import Masks
+from .masks import Field, Masks
 from .passages import is_distinctive
 from .public import Public
 from .source import Source
@@ -69,8 +70,13 @@ def write_copy(path: Path, original: Examination, wish: Wish, target: Path) -> W
     if hidden := known - found:
         kinds = listed(sorted({violation.kind for violation in hidden}))
         raise CheckFailed(f"Nothing was published, because withholding would hide a violation ({kinds}).")
-    if original.result is None or not _gives_the_same(target, code, original.result):
-        copy.analysable = False
+    lacking = _lacking_results(target, code, original.result) if original.result else None
+    if lacking != set():
+        copy.analysable = lacking is not None
+        # The name of a part of a result may itself be a withheld text.
+        copy.lacking = sorted(
+            {".".join(takewhile(public.is_label, field[:2])) or "some" for field in lacking or ()}
+        )
         copy.write()
     return WithheldCopy(code, copy.choice.passages, list(_remarks(source, copy.choice, wish)))
 
@@ -113,6 +119,7 @@ class _Copy:
     def __init__(self, source: Source, public: Public, choice: Choice, wish: Wish, target: Path) -> None:
         self.choice, self.analysable = choice, True
         self._source, self._public, self._wish, self._target = source, public, wish, target
+        self.lacking: list[str] = []
         self._executable = True
         self._follow()
 
@@ -155,6 +162,7 @@ class _Copy:
             "salted": not unsalted,
             "executable": self._executable and not (choice.everything or choice.files),
             "analysable": self.analysable,
+            "lacking_results": self.lacking,
         }
 
     def _follow(self) -> None:
@@ -178,28 +186,28 @@ def _violations(found: Audit) -> set[Deviation]:
     return {deviation for deviation in found.deviations if not deviation.allowed}
 
 
-def _gives_the_same(copy: Path, study: StudyCode | None, original: Result) -> bool:
+def _lacking_results(copy: Path, study: StudyCode | None, original: Result) -> set[Field] | None:
+    """The parts of the result that the copy does not give. None if it gives another verdict or number."""
     try:
         with examine(copy, study=study) as examined:
             result = examined.result
     except StudyLedgerError:
-        return False
+        return None
     if result is None or result.headline() != original.headline():
-        return False
-    ours, theirs = (sorted(_numbers(each.model_dump(mode="json"), "")) for each in (result, original))
-    return len(ours) == len(theirs) and all(
-        a[0] == b[0] and math.isclose(a[1], b[1], rel_tol=1e-9, abs_tol=1e-12)
-        for a, b in zip(ours, theirs, strict=True)
-    )
+        return None
+    ours, theirs = (Counter(_numbers(each.model_dump(mode="json"), ())) for each in (result, original))
+    fields = {field for field, _ in ours}
+    lacking = {field for field, _ in theirs - ours}
+    return None if ours - theirs or lacking & fields else lacking
 
 
-def _numbers(value: Any, field: str) -> Iterator[tuple[str, float]]:
+def _numbers(value: Any, field: Field) -> Iterator[tuple[Field, str]]:
     """Each number with its field. The order of rows is ignored: it may follow that of withheld texts."""
     if isinstance(value, dict):
         for name, item in cast("dict[str, Any]", value).items():
-            yield from _numbers(item, f"{field}.{name}")
+            yield from _numbers(item, (*field, name))
     elif isinstance(value, list):
         for item in cast("list[Any]", value):
             yield from _numbers(item, field)
     elif isinstance(value, int | float):
-        yield field, value
+        yield field, f"{round(value, 12) + 0:.8g}" if isinstance(value, float) else str(value)

@@ -52,7 +52,8 @@ class _Texts:
     def shows(self, kept: Any, true: Any) -> bool:
         """Whether a value is the true one, but for texts that are withheld."""
         if isinstance(kept, dict) and isinstance(true, dict):
-            return self.shows(*([list(pair) for pair in cast("Any", each).items()] for each in (kept, true)))
+            kept, true = cast("dict[str, Any]", kept), cast("dict[str, Any]", true)
+            return self.shows([*kept, *kept.values()], [*true, *true.values()])
         if isinstance(kept, list) and isinstance(true, list):
             kept, true = cast("list[Any]", kept), cast("list[Any]", true)
             return len(kept) == len(true) and all(map(self.shows, kept, true))

@@ -41,10 +41,11 @@ async def protocol(run, plan):
 
     told = await run.each(list(rows), retell)
 
-    async def judge(text):
-        await run.ask(f"judge/{told.index(text)}", text)
+    async def judge(n):
+        text = told[n]
+        await run.ask(f"judge/{n}", text)
 
-    await run.each({f"judging-{n}": text for n, text in enumerate(told) if text}, judge)
+    await run.each({f"judging-{n}": n for n, text in enumerate(told) if text}, judge)
 
 
 def simulate(call):

@@ -27,7 +27,7 @@ def test_an_experiment_is_described_before_any_data_with_a_checkpoint_that_holds
         "First Author",
         "40 trials give",
         "SIMULATED",
-        "max_tokens 4096",
+        "max_tokens = 4096",
     ):
         assert part in text
     assert f"```text\n{experiments.PLAN['prompt']}\n```" in text

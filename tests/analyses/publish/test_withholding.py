@@ -10,6 +10,7 @@ from support.runs import small_plan, violations
 
 from studyledger.analyses import analyse, audit
 from studyledger.analyses.analysis import examine
+from studyledger.analyses.publish.leaks import search
 from studyledger.analyses.publish.withholding import Wish, write_copy
 from studyledger.ledger import run_study, verify
 from studyledger.ledger.checkpoints import checkpoint
@@ -22,10 +23,12 @@ AFTER = "# AFTER THE REPLY"
 
 
 def withheld(ledger, *units, study=None, **wish):
-    """The copy, once the original has confirmed it."""
-    copy = ledger.with_name("copy.jsonl")
+    """The copy, once it has been searched and the original has confirmed it."""
+    copy = ledger.parent / "package/copy.jsonl"
+    copy.parent.mkdir(exist_ok=True)
     with examine(ledger, study=study, trust_code=study is None) as original:
-        write_copy(ledger, original, Wish(units, **wish), copy)
+        passages = write_copy(ledger, original, Wish(units, **wish), copy).passages
+    search(copy.parent, copy.name, {}, passages)
     assert check_original(copy, ledger) == 0
     return copy
 
@@ -210,7 +213,7 @@ def test_contagion_keeps_every_number_and_no_hash_of_an_answer(tmp_path):
 @pytest.mark.parametrize(
     ("name", "unit"),
     [
-        ("contagion", "demo-01"),
+        ("contagion", "demo-02"),
         ("peer-review", "agent-2/1/1"),
         ("killed", "3"),
         ("recorded", None),
