@@ -1,4 +1,4 @@
-"""One study on a real llama-server and a real Ollama. See docs/reference/models.md."""
+"""One study on a real llama-server and a real Ollama. See docs/reference/developing.md."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The contagion study against a real model. See docs/reference/models.md."""
+"""The contagion study against a real model. See docs/reference/developing.md."""
 
 import json
 import os
