@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ...ledger.checkpoints.heads import check_against
@@ -25,6 +26,7 @@ from .incidents import Incidents
 from .lineage import check_lineage
 from .lines import valid_events
 from .remarks import Remarks
+from .shares import in_shares
 from .timestamps import Timestamps
 from .withheld import Withheld
 
@@ -89,7 +91,7 @@ def audit_with_plan(
     )
     keyless, own = list[Event](), list[Event]()
     with active(code):
-        for offset, event in valid_events(path, verification.end, found, conduct.schema_of, withheld.stubs):
+        for offset, event in valid_events(path, verification.end, found, conduct.schemas, withheld.stubs):
             if conduct.admits(event):
                 incidents.see(event)
                 remarks.see(event)
@@ -117,10 +119,9 @@ def audit_with_plan(
         text = "The study's files are not the recorded ones. `run --amend REASON` records a change."
         found.append(violation("study_file", [], text))
     if study and plan and not obstacle:
+        execute = partial(reexecute, study.protocol, study.events, plan, history, keyless=keyless)
         with active(code):
-            rerun = reexecute(
-                study.protocol, study.events, plan, history, keyless=keyless, repeats=withheld.repeats
-            )
+            rerun = in_shares(lambda repeats: execute(repeats=repeats), history, withheld.repeats)
         found += _deviations(rerun)
         for note in (note for note in rerun.implied if note.type in UNIT_EVENTS):
             incidents.see(Event(0, "", note.type, note.key, note.data, "", ""))

@@ -1,6 +1,5 @@
 """The rules of order and conduct that executing the study again cannot see."""
 
-import builtins
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import Any
@@ -12,7 +11,7 @@ from ...ledger.models.outcomes import is_pinned_model
 from ...ledger.runner.registration import has_size
 from ...ledger.steps.batch_state import BATCH_EVENTS
 from ...ledger.steps.differences import differences
-from ...ledger.steps.history import FAMILIES, MATERIALS, History, is_about_the_run
+from ...ledger.steps.history import EVENTS_OF_ENGINE_1, FAMILIES, MATERIALS, History, is_about_the_run
 from ...ledger.steps.own_failures import SET_ASIDE, OwnFailures
 from ...ledger.steps.state import IMPORTED, amended
 from ...ledger.study.code import StudyCode
@@ -20,10 +19,11 @@ from ...ledger.study.definition import Study, find_study
 from ...ledger.study.plans import plan_values, stored_plan
 from ...schemas.catalog import EVENTS, first_mistake
 from ...schemas.errors import InputError
-from ...schemas.events import ENGINE, EventData, Versions
+from ...schemas.events import ENGINE, Versions
 from ...schemas.plan import Plan
 from ...schemas.wording import counted
 from .findings import Deviation, violation
+from .lines import Schemas
 from .materials import material_problem
 
 _BETWEEN_RUNS = ("model.interrupted", "http.interrupted", "work.interrupted")
@@ -38,7 +38,7 @@ class Conduct:
         self.plan: Plan | None = None
         """As registered, if the study is at hand and the plan is valid."""
         self._history, self._state, self._file = history, history.state, code
-        self._own_types: dict[str, type[EventData]] = {}
+        self._schemas_of_engine_1, self._schemas = EVENTS_OF_ENGINE_1, EVENTS
         self._stubs = stubs
         self._running = False
         self._failures = OwnFailures()
@@ -53,14 +53,14 @@ class Conduct:
                 kind, seqs, text + (f" This holds for {counted(len(seqs), 'event')}." if seqs[1:] else "")
             )
 
-    def schema_of(self, type: str) -> "builtins.type[EventData] | None":
-        """The schema of a type of the engine's, or of one that the study declares."""
-        return EVENTS[type] if self._history.belongs_to_the_engine(type) else self._own_types.get(type)
+    def schemas(self) -> Schemas:
+        """Those of the engine's types, and of the types that the study declares."""
+        return self._schemas if self._state.engine > 1 else self._schemas_of_engine_1
 
     def admits(self, event: Event) -> bool:
         """Check an event. False if it must not change the state."""
         type, state = event.type, self._state
-        if self.schema_of(type) is None or type.startswith("ledger."):
+        if type not in self.schemas() or type.startswith("ledger."):
             return True
         if type.startswith("model."):
             self._check_model(event)
@@ -72,19 +72,20 @@ class Conduct:
             and state.counts[type]
         ):
             return self._break("repeated_event", event, f"There is a second {type}.")
-        if (state.stage == "imported") != type.endswith(IMPORTED):
+        stage = state.stage
+        if (stage == "imported") != type.endswith(IMPORTED):
             return self._break("mixed_sources", event, "Imported data and the events of a run are mixed.")
         if (event.key is None) != (is_about_the_run(type) and type not in MATERIALS) and type in EVENTS:
             return self._break("unaccounted_event", event, f"A {type} has a key that does not fit its type.")
-        if state.stage in ("finished", "stopped") and type not in _AFTER_THE_END:
-            self._break("after_the_end", event, f"The log goes on after the study was {state.stage}.")
+        if stage in ("finished", "stopped") and type not in _AFTER_THE_END:
+            self._break("after_the_end", event, f"The log goes on after the study was {stage}.")
         elif type == "unit.dropped" and event.data.get("reason") is not None:
             self._check_drop(event)
         elif type in ("text.stored", "study.stamped") or (type in BATCH_EVENTS and self._running):
             pass
         elif type in _BETWEEN_RUNS or is_about_the_run(type):
             self._running = type == "run.started"
-        elif not self._running and state.stage != "imported":
+        elif not self._running and stage != "imported":
             self._break("outside_a_run", event, "A step was logged while no run was under way.")
         return self._check(event)
 
@@ -128,7 +129,8 @@ class Conduct:
             self._break("study_file", event, "A built-in study is registered with the fingerprint of a file.")
         if data["versions"].get("engine", 1) not in range(1, ENGINE + 1):
             self._break("unknown_protocol", event, "A later release of studyledger wrote this ledger.")
-        self._own_types = {model.type: model for model in self.study.events}
+        own = {model.type: model for model in self.study.events}
+        self._schemas_of_engine_1, self._schemas = own | EVENTS_OF_ENGINE_1, own | EVENTS
         if not has_size(plan, data["planned"]):
             self._break("mismatch", event, "The planned size is not that of the plan.")
         if plan.seed is not None and (

@@ -28,6 +28,7 @@ FAMILIES = {
 MATERIALS = ("file.stored", "row.frozen", "text.stored")
 NEW_TYPES = frozenset((*MATERIALS, "work.started", *WORK_OUTCOMES))
 """In a ledger of engine 1, these can only be a study's own."""
+EVENTS_OF_ENGINE_1 = {type: model for type, model in EVENTS.items() if type not in NEW_TYPES}
 
 Steps = dict[tuple[str, str], list[int]]
 """The offsets of each step's events, by its family and key."""
@@ -82,7 +83,7 @@ class History:
                 ) from None
 
     def belongs_to_the_engine(self, type: str) -> bool:
-        return type in EVENTS and (type not in NEW_TYPES or self.state.engine > 1)
+        return type in (EVENTS if self.state.engine > 1 else EVENTS_OF_ENGINE_1)
 
     def add(self, offset: int, type: str, key: str | None, data: dict[str, Any]) -> None:
         """In place of `catch_up`, for a reader that chooses which events count."""
@@ -136,6 +137,13 @@ class History:
         for steps in (self._unlabelled, *self._by_unit.values()):
             yield from steps.items()
 
+    def has_steps_apart(self) -> bool:
+        """Whether every step names its unit, and no two units have a step with the same key."""
+        of_units = self._by_unit.values()
+        return not self._unlabelled and sum(map(len, of_units)) == len(
+            set[tuple[str, str]]().union(*of_units)
+        )
+
     def may_be_lost(self, unit: str | None, family: str, key: str) -> bool:
         """Whether a recovery cut the log before any event of this step."""
         if self._recovered_at is None:
@@ -148,6 +156,10 @@ class History:
 
     def read(self, offset: int) -> Event:
         return parse_in(self.path, line_at(self._file, offset))
+
+    def reopen(self) -> None:
+        """For a forked process, which would otherwise share its place in the file with its parent."""
+        vars(self).pop("_file", None)
 
     def _read_text(self, offset: int) -> str:
         return self.read(offset).data["text"]

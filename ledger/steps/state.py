@@ -114,7 +114,9 @@ class State:
             return "unregistered"
         if self.registration["source"] == "import":
             return "imported"
-        return next((end for end in ("finished", "stopped") if self.counts[f"study.{end}"]), "unfinished")
+        if self.counts.get("study.finished"):
+            return "finished"
+        return "stopped" if self.counts.get("study.stopped") else "unfinished"
 
     @property
     def engine(self) -> int:
