@@ -9,6 +9,7 @@ from ...ledger.checkpoints.heads import check_against
 from ...ledger.log.format import Event
 from ...ledger.log.reader import StrPath
 from ...ledger.log.verify import Verification, verify
+from ...ledger.runner.collector import collecting_rarely
 from ...ledger.steps.history import FAMILIES, History
 from ...ledger.steps.performer import Note
 from ...ledger.steps.phases import count_phases
@@ -66,6 +67,7 @@ def audit(
     ).audit
 
 
+@collecting_rarely()
 def audit_with_plan(
     path: Path,
     code: StudyCode | None,

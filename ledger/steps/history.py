@@ -14,7 +14,8 @@ from ...schemas.events import UNIT
 from ..log.format import START, Event, Position
 from ..log.reader import line_at, parse_in, read_lines
 from ..log.stubs import MARK, is_stub
-from ..log.verify import verify
+from ..log.verify import Verification, verify
+from . import snapshots
 from .state import HTTP_OUTCOMES, MODEL_OUTCOMES, UNIT_EVENTS, WORK_OUTCOMES, State
 from .texts import is_shortened, whole_request
 
@@ -29,6 +30,10 @@ MATERIALS = ("file.stored", "row.frozen", "text.stored")
 NEW_TYPES = frozenset((*MATERIALS, "work.started", *WORK_OUTCOMES))
 """In a ledger of engine 1, these can only be a study's own."""
 EVENTS_OF_ENGINE_1 = {type: model for type, model in EVENTS.items() if type not in NEW_TYPES}
+
+SNAPSHOT_EVENTS = 50_000
+"""Once this many events had to be read, a snapshot spares the next reader that work."""
+_FOLDED = ("end", "state", "texts", "_by_unit", "_unlabelled", "_recovered_at")
 
 Steps = dict[tuple[str, str], list[int]]
 """The offsets of each step's events, by its family and key."""
@@ -64,9 +69,10 @@ class History:
         self._latest: dict[tuple[str | None, str], dict[str, Any]] = {}
         self._text_at = lru_cache(16)(self._read_text)
 
-    def catch_up(self, until: int | None = None) -> None:
+    def catch_up(self, until: int | None = None) -> Verification:
         """Verify the events appended since, and bring the state up to date."""
-        start, self.end = self.end, verify(self.path, start=self.end, until=until).require().end
+        verified = verify(self.path, start=self.end, until=until).require()
+        start, self.end = self.end, verified.end
         for seq, (offset, line) in enumerate(read_lines(self.path, start=start, end=self.end), start.seq + 1):
             try:
                 event = orjson.loads(line)
@@ -81,6 +87,7 @@ class History:
                 raise CheckFailed(
                     f"{self.path}, line {seq}: the event does not fit its schema. See `studyledger audit`."
                 ) from None
+        return verified
 
     def belongs_to_the_engine(self, type: str) -> bool:
         return type in (EVENTS if self.state.engine > 1 else EVENTS_OF_ENGINE_1)
@@ -192,6 +199,14 @@ class History:
 
 
 def read_history(path: Path, *, whole: bool = False) -> History:
+    """Every line is verified, also where a snapshot holds what the lines say."""
     history = History(path, whole=whole)
-    history.catch_up()
+    if not whole and (snapshot := snapshots.load(path)):
+        # The hash at its end covers every event before it, unless stubs stand in for some.
+        verified = verify(path, until=snapshot["end"].seq)
+        if verified.ok and verified.end == snapshot["end"] and not verified.withheld:
+            vars(history).update(snapshot)
+    known, verified = history.end.seq, history.catch_up()
+    if not whole and verified.events - known >= SNAPSHOT_EVENTS and not verified.withheld:
+        snapshots.save(path, {name: getattr(history, name) for name in _FOLDED})
     return history
