@@ -59,6 +59,7 @@ class LivePerformer:
         self._calls, self._keys, self._limit = calls, keys, limit
         self._earlier, self._first_units = earlier, first_units
         self._room = asyncio.Semaphore(4 * calls.width)
+        self._next_lane = asyncio.Lock()
         self._works: set[asyncio.Task[Event]] = set()
 
     async def execute(self, study: Study, plan: Plan, history: History) -> Pause | None:
@@ -86,6 +87,10 @@ class LivePerformer:
             await self._first_units.wait(unit)
         async with self._room:
             yield
+
+    async def room_for_a_lane(self) -> None:
+        async with self._next_lane, self._room:  # One at a time, so that its call comes before the next lane.
+            pass
 
     def leave(self, unit: str) -> None:
         self.journal.shortener.forget(unit)

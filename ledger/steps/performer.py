@@ -78,6 +78,9 @@ class Performer(Protocol):
         """A model call is built and made inside this, so that calls which wait take no memory."""
         ...
 
+    async def room_for_a_lane(self) -> None:
+        """A lane starts only once a call would get its turn, so that waiting lanes hold no prompts."""
+
     async def perform(self, step: Step) -> Event:
         """Returns the event that ends a step which the log lacks, or raises `Halt`."""
         ...

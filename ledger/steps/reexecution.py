@@ -88,6 +88,9 @@ class _Observer:
     def turn(self, unit: str | None) -> AbstractAsyncContextManager[Any]:
         return self._no_wait
 
+    async def room_for_a_lane(self) -> None:
+        pass
+
     def report(self, findings: Iterable[Finding]) -> None:
         self.result.findings.extend(findings)
 

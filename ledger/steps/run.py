@@ -232,6 +232,7 @@ class Run:
         async def follow(lane: Awaitable[T]) -> T:
             current_group.set(group)
             try:
+                await self._performer.room_for_a_lane()
                 return await lane
             except Blocked:
                 group.blocked = True

@@ -1,5 +1,6 @@
 """Nested lanes, work that is done once, phases, and long text."""
 
+import asyncio
 import random
 
 import orjson
@@ -9,7 +10,7 @@ from support.own_studies import write_study
 from support.runs import BLOCK, Provider, rewrite, violations
 
 from studyledger.analyses import audit
-from studyledger.ledger import run_study, status
+from studyledger.ledger import Plan, Size, Study, run_study, status
 from studyledger.ledger.runner.shortening import Shortener
 from studyledger.ledger.steps.texts import whole_request
 from studyledger.replay import open_tables
@@ -28,6 +29,33 @@ def test_a_block_stops_the_lanes_of_a_nested_gather(tmp_path, ledger, provide):
     run_study(ledger, plan, study=(study := write_study(tmp_path, trial, n=1)))
     assert (provider.steps, len(events(ledger, "model.skipped"))) == (["first"], 3)
     assert audit(ledger, study=study).ok
+
+
+def test_the_lanes_of_a_large_gather_start_only_as_calls_get_their_turn(tmp_path):
+    class Many(Plan):
+        def size(self):
+            return Size(unit="gather", units=1, calls=100)
+
+    held, most = set(), [0]
+
+    async def protocol(run, plan):
+        last_has_started = asyncio.Event()
+
+        async def call(n):
+            held.add(n)
+            most[0] = max(most[0], len(held))
+            await run.ask(str(n), "x")
+            held.remove(n)
+
+        async def last():
+            last_has_started.set()
+
+        most[0] = 0
+        await run.unit("all", lambda: run.gather(last_has_started.wait(), *map(call, range(100)), last()))
+
+    plan = Many(study="many", operations={"concurrency": 2})
+    run_study(tmp_path / "a.jsonl", plan, study=Study("many", Many, protocol), sandbox=True)
+    assert 2 <= most[0] <= 10
 
 
 def test_work_is_done_once_and_read_back_ever_after(tmp_path, ledger):
