@@ -22,6 +22,8 @@ _FIRST_CALLS, _FIRST_GAP = 16, 0.005
 _LONGEST_GAP = 0.05
 _COLD_DELAY = 0.25
 """The first calls can arrive this much later than they left, as their connections have yet to be made."""
+_QUICK_REPLY = 0.08
+"""If replies are usually quicker than this, a late one shows that its call arrived late."""
 
 
 class _Lesson(NamedTuple):
@@ -42,6 +44,7 @@ class Pace:
         self._calls, self._window = math.inf, 1.0
         self._not_before = self._paused_until = self._last_refusal = self._latest_heard = -math.inf
         self._heard, self._first_start = False, math.inf
+        self._quickest, self._usual_seconds = math.inf, 0.0
         self._try_more_at, self._patience = math.inf, 0.0
         self._trial: float | None = None
         """The call under way that goes beyond the pace."""
@@ -91,9 +94,8 @@ class Pace:
         if started == self._trial:
             step = 1 + self._gained // 2
             self._calls, self._gained = self._calls + step, self._gained + step
-        left = self._left_at.get(started, started)
-        if started < self._first_start + _COLD_DELAY:
-            self.sent(started, left := min(now, left + _COLD_DELAY))
+        if (left := self._arrival(started, now)) != self._left_at[started]:
+            self.sent(started, left)
         self.ended(started)
         costs = {"requests": 1, "tokens": inputs + outputs, "input-tokens": inputs, "output-tokens": outputs}
         paces = [self._pace_under(limit, costs[limit.kind], left) for limit in limits]
@@ -124,6 +126,17 @@ class Pace:
         else:
             self._calls = max(1, self._lesson.calls / 2)
 
+    def _arrival(self, started: float, now: float) -> float:
+        """When a call that is answered now has probably reached the provider, at the latest."""
+        left = self._left_at[started]
+        self._quickest = min(self._quickest, now - left)
+        self._usual_seconds += (now - left - self._usual_seconds) / 10
+        if started < self._first_start + _COLD_DELAY:
+            return min(now, left + _COLD_DELAY)
+        if self._calls < math.inf and self._usual_seconds < _QUICK_REPLY:
+            return max(left, now - self._quickest - self._window * (_MARGIN - 1) / 2)
+        return left
+
     def _forget(self, started: float) -> None:
         left = self._left_at.pop(started, started)
         if left in self._starts[(place := bisect_left(self._starts, left)) : place + 1]:
@@ -150,7 +163,7 @@ class Pace:
         window = self._window
         if limit.reset_seconds is not None:
             self._longest_reset[kind] = max(self._longest_reset.get(kind, 1), limit.reset_seconds)
-            window = min(_LONGEST_WINDOW, math.floor(self._longest_reset[kind]))
+            window = math.floor(min(_LONGEST_WINDOW, self._longest_reset[kind]))
         room = limit.remaining / usual
         used = bisect_right(self._starts, left) - bisect_right(self._starts, left - window * _MARGIN)
         return room, max(1, math.floor(min(most / usual, used + room) + 1e-6)), window

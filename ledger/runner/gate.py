@@ -31,7 +31,7 @@ class Gate:
         """Told whenever an attempt ends."""
         self._operations, self._halted = operations, halted
         self._queue = asyncio.Lock()
-        self._failed_at = self._next_probe = self._probe = -math.inf
+        self._failed_at = self._next_probe = self._probe = self._last_start = -math.inf
         self._refusals = 0
 
     async def enter(self) -> float:
@@ -39,7 +39,9 @@ class Gate:
         async with self._queue:
             while (seconds := max(self.pace.next_start(), self._next_probe) - monotonic()) > 0:
                 await wait(self._halted, seconds, self.news)
-            self.pace.start(now := monotonic())
+            # The time stands for the attempt, so no two may share one.
+            now = self._last_start = max(monotonic(), math.nextafter(self._last_start, math.inf))
+            self.pace.start(now)
             if self._next_probe > -math.inf:
                 self._probe, self._next_probe = now, math.inf
             self.under_way += 1

@@ -15,6 +15,7 @@ from ..models.keys import known_keys
 from ..sandbox.batches import with_batches
 from ..sandbox.server import serve
 from ..steps.history import History, read_history
+from ..steps.labels import labelled
 from ..steps.signals import explain
 from ..steps.state import State
 from ..study.code import StudySource, active, open_study
@@ -235,7 +236,8 @@ def _execute(
         with stamper.at_intervals():
             pause = supervise(performer.execute(setup.study, plan, history), journal, progress)
     if pause:
-        writer.append("run.paused", {**pause._asdict(), "units_ended": state.units_ended})
+        # Salted, as its message can quote a provider's error, which may have to be withheld.
+        writer.append("run.paused", labelled({**pause._asdict(), "units_ended": state.units_ended}))
         if pause.cause != "interrupt":  # Whoever pressed Ctrl-C does not want to wait.
             stamper.try_to_stamp("The next run will ask again.")
     else:

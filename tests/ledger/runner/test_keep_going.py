@@ -148,6 +148,9 @@ def test_a_dropped_unit_inside_another_lets_that_one_finish(trials, provide):
     drop_units(trials.ledger, ["t1"], "Too long")
     trials.run()
     assert "t1" in checked(trials)["set_aside"]
+    copy, withholding = trials.ledger.parent / "copy", ("--withhold-text", "--reason", "Private")
+    assert start("publish", trials.ledger, "--study", trials.file, "-o", copy, *withholding).wait() == 0
+    assert violations(audit(copy / trials.ledger.name, study=trials.file)) == set()
 
 
 def test_a_drop_for_failures_that_are_not_the_units_own_fails_the_audit(trials, provide):
