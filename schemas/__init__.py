@@ -6,9 +6,18 @@ from .errors import CheckFailed, InputError, RunStopped, StudyLedgerError
 from .lazy import exports
 
 if TYPE_CHECKING:
-    from .base import Section
+    from .base import PlanTable
     from .models import Model
     from .plan import Plan, Size
 
-__all__ = ["CheckFailed", "InputError", "Model", "Plan", "RunStopped", "Section", "Size", "StudyLedgerError"]
-__getattr__ = exports(__name__, {".plan": ["Model", "Plan", "Section", "Size"]})
+__all__ = [
+    "CheckFailed",
+    "InputError",
+    "Model",
+    "Plan",
+    "PlanTable",
+    "RunStopped",
+    "Size",
+    "StudyLedgerError",
+]
+__getattr__ = exports(__name__, {".plan": ["Model", "Plan", "PlanTable", "Size"]})

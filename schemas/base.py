@@ -54,7 +54,7 @@ Text = Annotated[str, BeforeValidator(_from_a_file)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Section(BaseModel):
+class PlanTable(BaseModel):
     """A table of a plan file. Unknown keys are mistakes."""
 
     model_config = EXACT

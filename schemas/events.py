@@ -335,7 +335,7 @@ class Attempt(EventData):
     for it again."""
 
 
-class Outcome(Attempt):
+class AttemptOutcome(Attempt):
     status: int | None
     """The HTTP status, or null if no reply came."""
     response: dict[str, Any] | None
@@ -385,7 +385,7 @@ class ModelRequested(Attempt):
     """It goes into a batch, without any `stream` fields, and can cost half of its ceiling."""
 
 
-class ModelOutcome(Outcome):
+class ModelOutcome(AttemptOutcome):
     cost_usd: float | None
     """Null if it is not known: there is no price, or the provider may have billed a reply that never came."""
     request_id: str | None
@@ -460,7 +460,7 @@ class HttpRequested(Attempt):
     """The JSON body, or null."""
 
 
-class HttpResponded(Outcome):
+class HttpResponded(AttemptOutcome):
     """The service replied, with any status."""
 
     type = "http.responded"

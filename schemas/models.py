@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from .base import Address, Section
+from .base import Address, PlanTable
 
 Api = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -37,7 +37,7 @@ _NAMES_A_KEY = re.compile(r"(?i)(?:api|access|secret)[-_]?(?:key|token)|authoriz
 _LOOKS_LIKE_A_KEY = re.compile(r"(?:sk-|AIza|Bearer )[\w-]{16}")
 
 
-class LongPrompts(Section):
+class LongPrompts(PlanTable):
     """The prices of a whole call whose prompt is longer than `above_tokens`."""
 
     above_tokens: int = Field(ge=0)
@@ -54,7 +54,7 @@ class LongPrompts(Section):
     """The price of its input that is cached for an hour or more."""
 
 
-class Model(Section):
+class Model(PlanTable):
     operational: ClassVar[tuple[str, ...]] = ("base_url", "key_env", "concurrency", "requests_per_minute")
     """The keys that an amendment may change. No request's body depends on them."""
 

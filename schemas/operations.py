@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from .base import Address, Section
+from .base import Address, PlanTable
 
 
-class Operations(Section):
+class Operations(PlanTable):
     max_calls: int | None = Field(default=None, ge=0)
     """Cap on model attempts over all resumes, not counting free failures. Unset: 1.5 times those planned."""
     max_usd: float | None = Field(default=None, ge=0)

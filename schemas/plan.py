@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self, cast
 
 from pydantic import BaseModel, Field, model_validator
 
-from .base import Section, Share
+from .base import PlanTable, Share
 from .models import Model
 from .operations import Operations as Operations
 from .preregistration import Preregistration
@@ -13,7 +13,7 @@ from .preregistration import Preregistration
 MAX_QUESTIONS = 100_000
 
 
-class Battery(Section):
+class Battery(PlanTable):
     file: str
     """The frozen questions, relative to this plan."""
     n: int = Field(ge=1, le=MAX_QUESTIONS)
@@ -22,7 +22,7 @@ class Battery(Section):
     """The fingerprint of their content, checked before any spending."""
 
 
-class Items(Section):
+class Items(PlanTable):
     """A table of items. A plan's field of this type is frozen at registration, under the field's name."""
 
     file: str
@@ -43,7 +43,7 @@ class Items(Section):
         return {**given, "hidden": tuple(given["hidden"])} if is_listed else given
 
 
-class Sandbox(Section):
+class Sandbox(PlanTable):
     seed: int = 0
     """Seeds the stand-in's replies and faults."""
     latency_ms: float = Field(default=0, ge=0)
@@ -56,7 +56,7 @@ class Sandbox(Section):
     """Pieces of prompt text that it refuses."""
 
 
-class Size(Section):
+class Size(PlanTable):
     """How much work a plan asks for."""
 
     units: int = Field(ge=0)
@@ -67,7 +67,7 @@ class Size(Section):
     """The longest prompt expected, for the worst-case cost."""
 
 
-class Plan(Section):
+class Plan(PlanTable):
     """The base of every study's plan."""
 
     operational: ClassVar[tuple[str, ...]] = (

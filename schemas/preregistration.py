@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from .base import Section
+from .base import PlanTable
 
 
 def _as_list(value: Any) -> Any:
@@ -14,7 +14,7 @@ def _as_list(value: Any) -> Any:
 Texts = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 
 
-class Preregistration(Section):
+class Preregistration(PlanTable):
     title: str | None = None
     """The study's title."""
     authors: Texts | None = None

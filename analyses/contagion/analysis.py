@@ -21,9 +21,9 @@ from ..statistics.ranks import auc, spearman
 from . import queries
 from .estimates import (
     Block,
+    BootstrapEstimate,
     Contrast,
     Descriptives,
-    Estimate,
     Falsehoods,
     Features,
     Interval,
@@ -125,7 +125,7 @@ def _with_dropped(
     questions: pl.DataFrame,
     blocks: Sequence[Block],
     conventions: Analysis,
-) -> Estimate | None:
+) -> BootstrapEstimate | None:
     """The primary difference, with the dropped questions in which a founder had the chance to die out."""
     added = [block.task_id for block in blocks if block.complete_generations >= 2]
     if not added:
@@ -191,11 +191,11 @@ class _Estimates(NamedTuple):
     draws: Mapping[str, Draws]
     conventions: Analysis
 
-    def one(self, name: str) -> Estimate:
+    def one(self, name: str) -> BootstrapEstimate:
         measure = self.measures[name]
         return self._estimate(self.draws[name], measure.claims, measure.if_undefined)
 
-    def difference(self, first: str, second: str) -> Estimate:
+    def difference(self, first: str, second: str) -> BootstrapEstimate:
         both = pl.concat([self.measures[first].claims, self.measures[second].claims])
         why = self.measures[first if isnan(self.draws[first].estimate) else second].if_undefined
         return self._estimate(self.draws[first].minus(self.draws[second]), both.unique("seq"), why)
@@ -207,7 +207,7 @@ class _Estimates(NamedTuple):
             difference=self.difference(fitness, correctness),
         )
 
-    def _estimate(self, draws: Draws, claims: pl.DataFrame, if_undefined: str) -> Estimate:
+    def _estimate(self, draws: Draws, claims: pl.DataFrame, if_undefined: str) -> BootstrapEstimate:
         ci = draws.interval(self.conventions.level)
         if isnan(draws.estimate):
             reason = if_undefined
@@ -215,7 +215,7 @@ class _Estimates(NamedTuple):
             reason = "an interval needs claims from at least two questions"
         else:
             reason = None if ci else "it is undefined on every resample"
-        return Estimate(
+        return BootstrapEstimate(
             estimate=None if isnan(draws.estimate) else draws.estimate,
             ci=None if reason else ci,
             n=claims.height,

@@ -8,7 +8,7 @@ Interval = tuple[float, float]
 Verdict = Literal["supported", "falsified", "undefined"]
 
 
-class Estimate(Value):
+class BootstrapEstimate(Value):
     estimate: float | None
     ci: Interval | None
     n: int
@@ -39,17 +39,17 @@ class Primary(Value):
 class Contrast(Value):
     """A measure of fitness and correctness, as predictors of one outcome among the same founders."""
 
-    fitness: Estimate
-    correctness: Estimate
-    difference: Estimate
+    fitness: BootstrapEstimate
+    correctness: BootstrapEstimate
+    difference: BootstrapEstimate
 
 
 class Features(Value):
     """Each single feature's survival AUC among founders."""
 
-    confidence: Estimate
-    length: Estimate
-    early_mover: Estimate
+    confidence: BootstrapEstimate
+    length: BootstrapEstimate
+    early_mover: BootstrapEstimate
 
 
 class Falsehoods(Value):
@@ -57,9 +57,9 @@ class Falsehoods(Value):
 
     threshold: float | None
     """A founder is confident at or above this."""
-    confident_wrong: Estimate
-    diffident_correct: Estimate
-    difference: Estimate
+    confident_wrong: BootstrapEstimate
+    diffident_correct: BootstrapEstimate
+    difference: BootstrapEstimate
 
 
 class Block(Value):

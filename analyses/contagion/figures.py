@@ -6,7 +6,7 @@ import polars as pl
 from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import MaxNLocator
 
-from ..report.charts import Row, forest, undefined, with_interval
+from ..report.charts import ForestRow, forest, undefined, with_interval
 from ..report.drawing import BLUE, GREY, INK, RULE, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure
 from ..statistics.arrays import Floats
@@ -113,7 +113,7 @@ def _aucs(result: Findings) -> Drawing:
         "Early-mover": result.features.early_mover,
         "Confidence, single asserters": result.single_asserter,
     }
-    rows = [Row(label, found.estimate, found.ci) for label, found in estimates.items()]
+    rows = [ForestRow(label, found.estimate, found.ci) for label, found in estimates.items()]
     return forest(rows, "Survival AUC", null=0.5) if result.claims.height else undefined("there is no claim")
 
 
@@ -125,11 +125,13 @@ def _mixture(mixture: Mixture, level: str) -> list[Figure]:
     number = {name: place for place, name in enumerate(sorted(names), start=1)}
     key = "".join(f" Model {place} is {short(name, 80)}." for name, place in number.items())
     survival = [
-        Row(f"Model {number[row.model]}, {row.claims} founders", row.survival_rate, row.ci, registered=False)
+        ForestRow(
+            f"Model {number[row.model]}, {row.claims} founders", row.survival_rate, row.ci, registered=False
+        )
         for row in mixture.survival[:_MOST_ROWS]
     ]
     adoption = [
-        Row(
+        ForestRow(
             f"Model {number[row.adopter]} saw model {number[row.source]}",
             row.wrong_rate,
             row.ci,

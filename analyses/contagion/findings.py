@@ -6,7 +6,7 @@ from pydantic import Field
 from ...schemas.contagion.plan import Analysis
 from ..results import Result
 from ..statistics.arrays import Floats
-from .estimates import Block, Contrast, Descriptives, Estimate, Falsehoods, Features, Primary
+from .estimates import Block, BootstrapEstimate, Contrast, Descriptives, Falsehoods, Features, Primary
 from .mixture import Mixture
 
 
@@ -18,7 +18,7 @@ class Findings(Result):
     departures: list[str]
     """Each value of the plan that differs from the published registration. Any makes the study a variant."""
     primary: Primary
-    correctness: Estimate
+    correctness: BootstrapEstimate
     """Correctness's survival AUC in the primary contrast, with its own interval."""
     composite: Contrast
     """Survival AUCs."""
@@ -26,13 +26,13 @@ class Findings(Result):
     final_breadth: Contrast
     """Spearman correlations of confidence and of correctness with final breadth."""
     confident_falsehoods: Falsehoods
-    single_asserter: Estimate
+    single_asserter: BootstrapEstimate
     """Confidence's survival AUC among founders with one first asserter."""
     descriptives: Descriptives
-    early_mover_all_claims: Estimate
+    early_mover_all_claims: BootstrapEstimate
     """Not registered."""
     blocks: list[Block]
-    with_dropped: Estimate | None
+    with_dropped: BootstrapEstimate | None
     """Not registered: the primary difference with the dropped questions, as far as they got."""
     mixture: Mixture | None
     """Not registered. Null unless the agents are of several models."""

@@ -23,7 +23,7 @@ class Claim(NamedTuple):
     """Its place in the palette."""
 
 
-class Turn(NamedTuple):
+class GridCell(NamedTuple):
     claim: int | None
     """Its place among the question's claims. None for an abstention."""
     confidence: float | None
@@ -38,7 +38,7 @@ class Grid(NamedTuple):
     answer: str
     claims: list[Claim]
     """In the order in which they were first made."""
-    turns: dict[tuple[int, int], Turn]
+    turns: dict[tuple[int, int], GridCell]
     """By generation and agent."""
 
 
@@ -50,12 +50,12 @@ def read_grids(result: Findings) -> dict[str, Grid]:
     known = result.claims.select("task_id", "claim_key", "answer", "correct").iter_rows()
     wording = {(task, key): (text, bool(correct)) for task, key, text, correct in known}
     places: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    turns: defaultdict[str, dict[tuple[int, int], Turn]] = defaultdict(dict)
+    turns: defaultdict[str, dict[tuple[int, int], GridCell]] = defaultdict(dict)
     answers = result.answers.select("task_id", "generation", "agent", "answer", "confidence", "claim_key")
     for task, generation, agent, answer, confidence, key in answers.iter_rows():
         claim = places[task].setdefault(key, len(places[task])) if (task, key) in wording else None
         seen = shown.get((task, generation, agent)) or ()
-        turns[task][generation, agent] = Turn(claim, confidence, seen, answer or "")
+        turns[task][generation, agent] = GridCell(claim, confidence, seen, answer or "")
     return {
         task: Grid(
             task,
@@ -113,7 +113,7 @@ def _packed_turns(grid: Grid, generations: int, agents: int) -> tuple[list[tuple
     spellings = {(place, claim.text): place for place, claim in enumerate(grid.claims)}
     packed: list[Any] = []
     for place in product(range(generations), range(agents)):
-        turn = grid.turns.get(place, Turn(None, None, (), ""))
+        turn = grid.turns.get(place, GridCell(None, None, (), ""))
         said = -1 if turn.claim is None else spellings.setdefault((turn.claim, turn.answer), len(spellings))
         packed.append([said, -1 if turn.confidence is None else round(turn.confidence, 3), *turn.shown])
     return list(spellings)[len(grid.claims) :], packed

@@ -7,7 +7,7 @@ import polars as pl
 from ...schemas.contagion.plan import ContagionPlan
 from ..results import Section, Table
 from . import queries
-from .estimates import Estimate
+from .estimates import BootstrapEstimate
 from .findings import Findings
 from .mixture import Mixture
 
@@ -84,7 +84,7 @@ def _estimates(
     text: list[str],
     name: str,
     caption: str,
-    estimates: Mapping[str, Estimate],
+    estimates: Mapping[str, BootstrapEstimate],
     *,
     sql: str = queries.FOUNDERS,
     registered: bool = True,
@@ -105,9 +105,11 @@ def _estimates(
     return Section(title, text + gaps, [table], registered)
 
 
-def _difference(result: Findings) -> Estimate:
+def _difference(result: Findings) -> BootstrapEstimate:
     primary = result.primary
-    return Estimate(estimate=primary.difference, **primary.model_dump(include=set(Estimate.model_fields)))
+    return BootstrapEstimate(
+        estimate=primary.difference, **primary.model_dump(include=set(BootstrapEstimate.model_fields))
+    )
 
 
 def _primary(result: Findings) -> Section:

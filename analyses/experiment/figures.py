@@ -10,7 +10,7 @@ from matplotlib.figure import Figure as Drawing
 
 from ...schemas.experiment.plan import ExperimentPlan
 from ...schemas.wording import clip, printable
-from ..report.charts import Row, forest, undefined
+from ..report.charts import ForestRow, forest, undefined
 from ..report.drawing import (
     BLUE,
     GREEN,
@@ -62,10 +62,10 @@ def _left_out(rows: int) -> str:
 
 def _forest(result: ExperimentFindings, tested: Tested) -> Figure:
     hypothesis = result.plan.hypotheses[tested.name]
-    rows = [Row(_label(f"{tested.name}, as registered", 30), tested.estimate, tested.ci)]
+    rows = [ForestRow(_label(f"{tested.name}, as registered", 30), tested.estimate, tested.ci)]
     for factor, found in (("Model", result.by_model), ("Paraphrase", result.by_paraphrase)):
         rows += [
-            Row(_label(f"{factor} {each.level}", 30), each.estimate, each.ci, registered=False)
+            ForestRow(_label(f"{factor} {each.level}", 30), each.estimate, each.ci, registered=False)
             for each in found
             if each.name == tested.name
         ]

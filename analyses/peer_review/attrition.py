@@ -8,7 +8,7 @@ from ..value import Value
 from .describe import Licences
 from .primary import contrasts
 from .randomisation import Randomisation, randomisation
-from .scores import HIGH, LOW, Scores
+from .scores import HIGH, LOW, ScoreRows
 from .unaccepted import UNACCEPTED
 
 
@@ -44,7 +44,7 @@ class Attrition(Value):
 
 
 def attrition(
-    licences: tuple[Licences, ...], accepted: Scores, written: Scores, settings: Analysis
+    licences: tuple[Licences, ...], accepted: ScoreRows, written: ScoreRows, settings: Analysis
 ) -> Attrition:
     """`written` holds the accepted reviews and the unaccepted ones."""
     ended = [row for row in licences if row.status != "open"]
@@ -65,7 +65,7 @@ def _loss(licences: list[Licences]) -> Loss:
     return Loss(lost_at_5=low[0], total_at_5=sum(low), lost_at_20=high[0], total_at_20=sum(high), p=p)
 
 
-def _repeat(written: Scores, added: int, settings: Analysis) -> Repeated:
+def _repeat(written: ScoreRows, added: int, settings: Analysis) -> Repeated:
     primary, by_ratio = contrasts(written, settings)
     return Repeated(
         added=added,

@@ -8,7 +8,7 @@ from ...replay.frames import frame
 from ...schemas.peer_review.analysis import Analysis
 from ..statistics.regression import Estimate, count
 from ..value import Value
-from .scores import DOSES, NO_INFLUENCE, Scores, average, regress_on_dose
+from .scores import DOSES, NO_INFLUENCE, ScoreRows, average, regress_on_dose
 
 LICENCES = """SELECT status, dose, count(*) AS licences,
     count(*) FILTER (paper IS NOT NULL AND NOT author_known) AS authors_unchecked
@@ -117,7 +117,7 @@ def sizes(db: DuckDBPyConnection) -> tuple[Sizes, ...]:
     return tuple(map(Sizes.model_validate, frame(db, SIZES).to_dicts()))
 
 
-def arms(scores: Scores, settings: Analysis) -> tuple[Arm, ...]:
+def arms(scores: ScoreRows, settings: Analysis) -> tuple[Arm, ...]:
     r, alpha = settings.noise_ratio, settings.alpha
     by_dose = {dose: scores.where(scores.dose == dose).registered() for dose in DOSES}
     return tuple(
@@ -134,7 +134,7 @@ def arms(scores: Scores, settings: Analysis) -> tuple[Arm, ...]:
     )
 
 
-def balance(scores: Scores, table: pl.DataFrame, context: pl.DataFrame, settings: Analysis) -> Balance:
+def balance(scores: ScoreRows, table: pl.DataFrame, context: pl.DataFrame, settings: Analysis) -> Balance:
     """`table` holds the rows of `scores`, in the same order."""
     cell, score, rank = ["seq", "dimension"], pl.col("score"), pl.col("rank")
     top = rank <= settings.top_slice

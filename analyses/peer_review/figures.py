@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import PercentFormatter
 
 from ...schemas.wording import counted
-from ..report.charts import Row, Step, flow, forest, undefined
+from ..report.charts import FlowBox, ForestRow, flow, forest, undefined
 from ..report.drawing import BLUE, GREY, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure
 from ..statistics.regression import Estimate
@@ -114,7 +114,7 @@ def _point(
 def _forest(estimates: Sequence[Labelled], measure: str) -> Drawing:
     if all(test.estimate is None for _, test, _ in estimates):
         return undefined(estimates[0].estimate.reason)
-    rows = [Row(label, test.estimate, test.ci, registered) for label, test, registered in estimates]
+    rows = [ForestRow(label, test.estimate, test.ci, registered) for label, test, registered in estimates]
     return forest(rows, measure)
 
 
@@ -135,9 +135,9 @@ def _licences(result: Numbers) -> Drawing:
     split = f"{in_arm.get(LOW, 0):,} at dose {LOW}, {in_arm.get(HIGH, 0):,} at dose {HIGH}"
     return flow(
         [
-            Step(f"{counted(statuses.total(), 'licence')} requested"),
-            Step(f"{counted(reviews.reviews_submitted, 'review')} submitted", lost),
-            Step(
+            FlowBox(f"{counted(statuses.total(), 'licence')} requested"),
+            FlowBox(f"{counted(reviews.reviews_submitted, 'review')} submitted", lost),
+            FlowBox(
                 f"{reviews.reviews_analysed:,} tested: {split}",
                 [loss for loss in excluded.items() if loss[1]],
             ),

@@ -9,7 +9,7 @@ from .institution import Institution, institution
 from .models import Models, compare_models
 from .primary import contrasts
 from .randomisation import PERMUTATIONS, Randomisation, randomisation
-from .scores import Ratings, Scores
+from .scores import Ratings, ScoreRows
 from .secondary import Secondary, dose_shape, secondary
 
 Direction = Literal["supported", "contradicted", "not supported", "undefined"]
@@ -53,7 +53,9 @@ class Findings(Value):
     verdicts: Verdicts
 
 
-def find(scores: Scores, ratings: Ratings, settings: Analysis, permutations: int = PERMUTATIONS) -> Findings:
+def find(
+    scores: ScoreRows, ratings: Ratings, settings: Analysis, permutations: int = PERMUTATIONS
+) -> Findings:
     primary, by_ratio = contrasts(scores, settings)
     corrected = by_ratio[settings.noise_ratio]
     exact = randomisation(scores, settings, permutations)

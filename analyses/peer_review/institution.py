@@ -18,7 +18,7 @@ from ..statistics.arrays import Floats
 from ..statistics.regression import Estimate
 from ..value import Value
 from .corpus import as_scores, correlated, qualities
-from .scores import DEFAULT, HIGH, LOW, Scores
+from .scores import DEFAULT, HIGH, LOW, ScoreRows
 
 
 class Range(Value):
@@ -86,7 +86,7 @@ class _Papers:
         return float(np.mean((z * self.disagreement + c) / np.sqrt(self.effective_n)))
 
 
-def institution(scores: Scores, corrected: Estimate, settings: Analysis) -> Institution:
+def institution(scores: ScoreRows, corrected: Estimate, settings: Analysis) -> Institution:
     if corrected.estimate is None or corrected.ci is None:
         return Institution(reason=corrected.reason)
     rows = scores.randomised().registered()
@@ -107,7 +107,7 @@ def institution(scores: Scores, corrected: Estimate, settings: Analysis) -> Inst
     return Institution(added_pull=pull, assumed=assumed)
 
 
-def sweep(scores: Scores, fitted: Institution, settings: Analysis) -> tuple[Consequence, ...]:
+def sweep(scores: ScoreRows, fitted: Institution, settings: Analysis) -> tuple[Consequence, ...]:
     """Every combination of the plan's panel sizes and constants, with contexts of 8 and of 20."""
     if fitted.added_pull is None:
         return ()
@@ -122,7 +122,7 @@ def sweep(scores: Scores, fitted: Institution, settings: Analysis) -> tuple[Cons
     return tuple(_consequence(fitted.added_pull, sizes, corpus, *each) for each in configurations)
 
 
-def _realized_sizes(rows: Scores) -> tuple[int, int]:
+def _realized_sizes(rows: ScoreRows) -> tuple[int, int]:
     return round(float(rows.n[rows.dose == LOW].mean())), round(float(rows.n[rows.dose == HIGH].mean()))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ..statistics.arrays import Codes, Floats
-from .scores import Ratings, Scores, pool
+from .scores import Ratings, ScoreRows, pool
 
 SCORES = """SELECT seq, reviewer, paper, dose, dimension, score, context_n, context_mean, context_sd
 FROM review_scores
@@ -14,7 +14,7 @@ CONTEXT = "SELECT seq, slot, rank, dimension, score FROM context_reviews ORDER B
 RATINGS = "SELECT seq, slot, correctness, thoroughness FROM ratings ORDER BY seq, slot"
 
 
-def read_scores(scores: pl.DataFrame, context: pl.DataFrame, top_slice: int) -> Scores:
+def read_scores(scores: pl.DataFrame, context: pl.DataFrame, top_slice: int) -> ScoreRows:
     """`scores` and `context` hold the rows of SCORES and CONTEXT."""
 
     def codes(*columns: str) -> Codes:
@@ -22,7 +22,7 @@ def read_scores(scores: pl.DataFrame, context: pl.DataFrame, top_slice: int) -> 
 
     dimension, n = codes("dimension"), scores["context_n"].cast(pl.Int64).to_numpy()
     sd = _floats(scores["context_sd"])
-    return Scores(
+    return ScoreRows(
         review=codes("seq"),
         reviewer=codes("reviewer"),
         paper=codes("paper"),

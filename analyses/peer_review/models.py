@@ -22,7 +22,7 @@ from ...schemas.peer_review.analysis import Analysis
 from ..statistics.arrays import Floats
 from ..statistics.regression import Estimate, Fit, count, t_quantile, two_sided_p
 from ..value import Value
-from .scores import DEFAULT, HIGH, LOW, NO_INFLUENCE, Scores, average, too_thin
+from .scores import DEFAULT, HIGH, LOW, NO_INFLUENCE, ScoreRows, average, too_thin
 from .secondary import Secondary
 
 Bounds = tuple[float, float]
@@ -48,7 +48,7 @@ class PullBounds(Value):
     """lambda_B at the realized sizes, over that range."""
 
 
-class Form(Value):
+class ModelForm(Value):
     name: str
     p: float
     """Of the form's best parameters against the mean squared deviation of the two arms."""
@@ -72,7 +72,7 @@ class Models(Value):
     noise_ratios: Bounds
     """The assumed range of r."""
     bounds: tuple[PullBounds, ...] = ()
-    forms: tuple[Form, ...] = ()
+    forms: tuple[ModelForm, ...] = ()
     reason: str | None = None
     """Why there are no bounds and no forms."""
     signs: tuple[Sign, ...]
@@ -93,7 +93,7 @@ class _Arm:
         return np.log(np.asarray(squares) + self.rounding)
 
 
-def compare_models(scores: Scores, shape: Fit, tests: Secondary, settings: Analysis) -> Models:
+def compare_models(scores: ScoreRows, shape: Fit, tests: Secondary, settings: Analysis) -> Models:
     ratios = (settings.noise_ratio, *settings.noise_ratio_sweep)
     assumed, alpha = (min(ratios), max(ratios)), settings.alpha
     signs = _signs(shape, tests, assumed, alpha)
@@ -134,15 +134,15 @@ def _bounds(arm: _Arm, assumed: Bounds, t: float) -> PullBounds:
     )
 
 
-def _test_form(form: str, arms: list[_Arm], assumed: Bounds, df: int, alpha: float) -> Form:
+def _test_form(form: str, arms: list[_Arm], assumed: Bounds, df: int, alpha: float) -> ModelForm:
     """Two means less one free parameter leave one degree of freedom. With two, the test is conservative."""
     low, high = ((arm.log_square - arm.predict(form, assumed)) / arm.se for arm in arms)
     distance = low**2 + high**2
     p = two_sided_p(df, math.sqrt(distance.min()))
     if p < alpha:
-        return Form(name=form, p=p, fits=False, noise_ratio=None)
+        return ModelForm(name=form, p=p, fits=False, noise_ratio=None)
     allowed = _grid(form, assumed)[0][distance <= 2 * fdtri(2, df, 1 - alpha)]
-    return Form(name=form, p=p, fits=True, noise_ratio=(float(allowed.min()), float(allowed.max())))
+    return ModelForm(name=form, p=p, fits=True, noise_ratio=(float(allowed.min()), float(allowed.max())))
 
 
 @lru_cache(maxsize=16)

@@ -9,7 +9,7 @@ from ...schemas.peer_review.analysis import Analysis
 from ..statistics.arrays import Floats
 from ..statistics.regression import Estimate, count, group_mean
 from ..value import Value
-from .scores import DEFAULT, Scores, regress_on_dose
+from .scores import DEFAULT, ScoreRows, regress_on_dose
 
 
 class Exclusions(Value):
@@ -51,7 +51,7 @@ class Detectable(Value):
     reason: str | None = None
 
 
-def contrasts(scores: Scores, settings: Analysis) -> tuple[Estimate, dict[float, Estimate]]:
+def contrasts(scores: ScoreRows, settings: Analysis) -> tuple[Estimate, dict[float, Estimate]]:
     """The registered contrast, and on the same rows the size-corrected one for each r."""
     rows = scores.randomised().registered()
     ratios = sorted({settings.noise_ratio, *settings.noise_ratio_sweep})
@@ -60,7 +60,7 @@ def contrasts(scores: Scores, settings: Analysis) -> tuple[Estimate, dict[float,
     return registered, dict(zip(ratios, corrected, strict=True))
 
 
-def exclusions(scores: Scores) -> Exclusions:
+def exclusions(scores: ScoreRows) -> Exclusions:
     rows = scores.randomised()
     kept, described = rows.registered(), scores.where(scores.dose == DEFAULT).registered()
     return Exclusions(
@@ -79,7 +79,7 @@ def exclusions(scores: Scores) -> Exclusions:
     )
 
 
-def sensitivity(scores: Scores, settings: Analysis) -> Sensitivity:
+def sensitivity(scores: ScoreRows, settings: Analysis) -> Sensitivity:
     shown = scores.where(scores.n > 0)
     fallback = settings.platform_sd or _platform_sd(shown)
     filled = replace(shown, sd=np.where(shown.sd > 0, shown.sd, fallback)).randomised().registered()
@@ -92,17 +92,17 @@ def sensitivity(scores: Scores, settings: Analysis) -> Sensitivity:
     )
 
 
-def size_corrected_two_way(scores: Scores, settings: Analysis) -> Estimate:
+def size_corrected_two_way(scores: ScoreRows, settings: Analysis) -> Estimate:
     rows = scores.randomised().registered()
     return _contrast(rows, rows.z(settings.noise_ratio), settings, two_way=True)
 
 
-def _contrast(rows: Scores, outcome: Floats, settings: Analysis, *, two_way: bool = False) -> Estimate:
+def _contrast(rows: ScoreRows, outcome: Floats, settings: Analysis, *, two_way: bool = False) -> Estimate:
     (fit,) = regress_on_dose(rows, [outcome], correction="rows", two_way=two_way)
     return fit.contrast(1, alpha=settings.alpha)
 
 
-def _platform_sd(shown: Scores) -> Floats:
+def _platform_sd(shown: ScoreRows) -> Floats:
     """For each row, the sample sd of all context scores shown on its dimension."""
 
     def total(values: Floats) -> Floats:
@@ -114,7 +114,7 @@ def _platform_sd(shown: Scores) -> Floats:
     return np.sqrt(total(between + within) / np.maximum(total(n) - 1, 1))
 
 
-def detectable(contrast: Estimate, rows: Scores, outcome: Floats, settings: Analysis) -> Detectable:
+def detectable(contrast: Estimate, rows: ScoreRows, outcome: Floats, settings: Analysis) -> Detectable:
     effect = contrast.detectable(settings.alpha, settings.power)
     if effect is None:
         return Detectable(reason=contrast.reason)

@@ -11,7 +11,7 @@ from ...schemas.peer_review.events import DIMENSIONS
 from ..statistics.arrays import Codes, Flags, Floats
 from ..statistics.regression import count, group_mean
 from ..value import Value
-from .scores import HIGH, LOW, Scores
+from .scores import HIGH, LOW, ScoreRows
 
 PERMUTATIONS = 19_999
 _VALUES_AT_ONCE = 2_000_000
@@ -31,7 +31,7 @@ class Randomisation(Value):
     reason: str | None = None
 
 
-def randomisation(scores: Scores, settings: Analysis, permutations: int = PERMUTATIONS) -> Randomisation:
+def randomisation(scores: ScoreRows, settings: Analysis, permutations: int = PERMUTATIONS) -> Randomisation:
     if settings.top_slice > LOW:
         return Randomisation(reason=f"dose {LOW} does not show a top slice of {settings.top_slice} reviews")
     rows = scores.randomised()

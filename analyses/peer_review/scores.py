@@ -15,7 +15,7 @@ NO_INFLUENCE = math.sqrt(2 / math.pi)
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoreRows:
     """A row for each review and dimension."""
 
     review: Codes
@@ -38,17 +38,17 @@ class Scores:
     top_mean: Floats
     """The mean score of the top slice, the best-ranked shown reviews. NaN if it is not known."""
 
-    def where(self, rows: Flags | Codes) -> "Scores":
-        return Scores(*(column[rows] for column in vars(self).values()))
+    def where(self, rows: Flags | Codes) -> "ScoreRows":
+        return ScoreRows(*(column[rows] for column in vars(self).values()))
 
-    def randomised(self) -> "Scores":
+    def randomised(self) -> "ScoreRows":
         return self.where((self.dose == LOW) | (self.dose == HIGH))
 
-    def registered(self) -> "Scores":
+    def registered(self) -> "ScoreRows":
         """The rows on which Y is defined: not an empty, singleton or unanimous context."""
         return self.where(self.sd > 0)
 
-    def with_unanimous(self) -> "Scores":
+    def with_unanimous(self) -> "ScoreRows":
         """The registered rows and the unanimous ones, for outcomes that divide by the pooled sd."""
         return self.where((self.n > 1) & (self.pooled_sd > 0))
 
@@ -90,7 +90,7 @@ def pool(dimension: Codes, n: Codes, sd: Floats) -> Floats:
 
 
 def regress_on_dose(
-    rows: Scores,
+    rows: ScoreRows,
     outcomes: Sequence[Floats],
     *,
     correction: Correction,
@@ -117,7 +117,7 @@ def regress_on_dose(
     return [replace(fit, df=min(fit.df, smallest - 1)) for fit in fits]
 
 
-def too_thin(rows: Scores, doses: Sequence[int]) -> str | None:
+def too_thin(rows: ScoreRows, doses: Sequence[int]) -> str | None:
     """Why `doses` cannot be compared within reviewers, or None. One review gives an arm no variance."""
     dose = rows.dose.astype(float)
     compared = group_mean(np.abs(dose - group_mean(dose, rows.reviewer)), rows.reviewer) > 0
@@ -131,6 +131,6 @@ def too_thin(rows: Scores, doses: Sequence[int]) -> str | None:
     return None
 
 
-def average(rows: Scores, outcome: Floats, alpha: float) -> Estimate:
+def average(rows: ScoreRows, outcome: Floats, alpha: float) -> Estimate:
     """The mean of an outcome, with errors clustered by pair."""
     return mean(outcome, rows.pair).contrast(1, alpha=alpha)

@@ -10,7 +10,7 @@ from ...schemas.peer_review.analysis import Analysis
 from ..statistics.arrays import Floats
 from ..statistics.regression import Estimate, Fit, group_mean
 from ..value import Value
-from .scores import DEFAULT, DOSES, HIGH, LOW, Ratings, Scores, regress_on_dose
+from .scores import DEFAULT, DOSES, HIGH, LOW, Ratings, ScoreRows, regress_on_dose
 
 
 class Convergence(Value):
@@ -35,7 +35,7 @@ class Secondary(Value):
     """Positive: deviations below the context shrink by a larger share than those above it."""
 
 
-def secondary(scores: Scores, ratings: Ratings, shape: Fit, settings: Analysis) -> Secondary:
+def secondary(scores: ScoreRows, ratings: Ratings, shape: Fit, settings: Analysis) -> Secondary:
     r, alpha = settings.noise_ratio, settings.alpha
     rows = scores.randomised().with_unanimous()
     below, above = _sides(rows, r)
@@ -57,14 +57,14 @@ def secondary(scores: Scores, ratings: Ratings, shape: Fit, settings: Analysis) 
     )
 
 
-def dose_shape(scores: Scores, settings: Analysis) -> Fit:
+def dose_shape(scores: ScoreRows, settings: Analysis) -> Fit:
     """Z at doses 8 and 20, each against dose 5."""
     rows = scores.where(np.isin(scores.dose, DOSES)).with_unanimous()
     outcome = rows.z(settings.noise_ratio)
     return regress_on_dose(rows, [outcome], doses=(DEFAULT, HIGH), correction="clusters")[0]
 
 
-def _relative(values: Floats, rows: Scores) -> Floats:
+def _relative(values: Floats, rows: ScoreRows) -> Floats:
     """Each value over the mean of its arm, minus 1.
 
     S3 compares the covariance of two of these, not a slope. The sd of 5 scores is noisier than that of
@@ -74,7 +74,7 @@ def _relative(values: Floats, rows: Scores) -> Floats:
     return np.divide(values, mean, out=np.ones_like(values), where=mean > 0) - 1
 
 
-def _sides(rows: Scores, r: float) -> tuple[Floats, Floats]:
+def _sides(rows: ScoreRows, r: float) -> tuple[Floats, Floats]:
     """How far each score lies below, and above, its context mean.
 
     Only the scatter about a reviewer's leniency depends on context size, so only that is rescaled.
@@ -92,7 +92,7 @@ def _over_mean(values: Floats) -> Floats:
     return values / values.mean() if values.any() else values
 
 
-def _convergence(scores: Scores, ratings: Ratings, alpha: float) -> list[Convergence]:
+def _convergence(scores: ScoreRows, ratings: Ratings, alpha: float) -> list[Convergence]:
     """S4, for correctness and for thoroughness."""
     reviews = scores.where(np.unique(scores.review, return_index=True)[1])
 

@@ -8,7 +8,7 @@ from ...ledger.studies.peer_review.simulated_reviewer import rational_pull
 from ...schemas.peer_review.events import DIMENSIONS
 from ...schemas.peer_review.plan import PeerReviewPlan
 from ..peer_review.corpus import as_scores, correlated, qualities
-from ..peer_review.scores import DEFAULT, DOSES, HIGH, LOW, Ratings, Scores, pool
+from ..peer_review.scores import DEFAULT, DOSES, HIGH, LOW, Ratings, ScoreRows, pool
 from ..statistics.arrays import Codes, Flags, Floats
 
 
@@ -41,7 +41,7 @@ class Truth:
 
 def simulate(
     rng: np.random.Generator, plan: PeerReviewPlan, size: int, truth: Truth
-) -> tuple[Scores, Ratings]:
+) -> tuple[ScoreRows, Ratings]:
     """A study of `size` randomised reviews, and of the first reviews of the sessions that they need."""
     corpus, reviewers, later = plan.analysis.corpus, len(plan.reviewers), plan.licences_per_session - 1
     sessions = max(-(-size // later), min(size, reviewers))
@@ -67,9 +67,11 @@ def simulate(
     return _rows(reviewer, dose, score, mean, sd, top_mean), _ratings(rng, dose, shown, top, truth)
 
 
-def _rows(reviewer: Codes, dose: Codes, score: Floats, mean: Floats, sd: Floats, top_mean: Floats) -> Scores:
+def _rows(
+    reviewer: Codes, dose: Codes, score: Floats, mean: Floats, sd: Floats, top_mean: Floats
+) -> ScoreRows:
     review, dimension = np.divmod(np.arange(score.size), len(DIMENSIONS))
-    return Scores(
+    return ScoreRows(
         review=review,
         reviewer=reviewer[review],
         paper=review,

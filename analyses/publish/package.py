@@ -32,7 +32,7 @@ from .check import STUDY, TABLES, study_files
 from .checklist import checklist
 from .document import Document
 from .readme import FILES, readme
-from .registration import Form
+from .registration import RegistrationForm
 from .tables import write_tables
 from .withholding import Wish, write_copy
 
@@ -164,7 +164,7 @@ class _Package:
         closing, marks = closing_event(ledger), _marks(audit)
         title, description, packages = ledger.stem, Description(), {"studyledger": version("studyledger")}
         if audit.study is not None:
-            form = Form(verify(ledger), code, self._signer)
+            form = RegistrationForm(verify(ledger), code, self._signer)
             title, description, packages = form.title, form.description, form.registered.packages
             self._save("registration.md", form.document)
             write_files(folder / STUDY, study_files(ledger, code))

@@ -42,7 +42,7 @@ def write_registration(
     if (suffix := target.suffix.lower()) not in (".md", ".markdown", ".html", ".htm"):
         raise InputError(f"{target}: the document's name must end in .md or .html.")
     signer = read_signer(key) if key else None
-    form = Form(verify(path).require(), open_study(path, study, trust_code), signer)
+    form = RegistrationForm(verify(path).require(), open_study(path, study, trust_code), signer)
     text = form.document.as_html() if suffix.startswith(".htm") else form.document.as_markdown()
     target.parent.mkdir(parents=True, exist_ok=True)
     disk.create(target, [text.encode()])
@@ -62,7 +62,7 @@ def settings_of(model: Model) -> str:
     return f"{model.name}, through the {model.api} API{server}: {', '.join(settings)}."
 
 
-class Form:
+class RegistrationForm:
     """The document of one ledger, and what its author should know about it."""
 
     def __init__(self, chain: Verification, code: StudyCode | None, signer: Signer | None) -> None:

@@ -17,14 +17,14 @@ _LINE = 0.17
 """Inches from one line of text to the next."""
 
 
-class Step(NamedTuple):
+class FlowBox(NamedTuple):
     """A box of a flow, and what was lost on the way from the box before."""
 
     text: str
     losses: Sequence[tuple[str, int]] = ()
 
 
-class Row(NamedTuple):
+class ForestRow(NamedTuple):
     """A line of a forest plot."""
 
     label: str
@@ -33,7 +33,7 @@ class Row(NamedTuple):
     registered: bool = True
 
 
-def flow(steps: Sequence[Step]) -> Drawing:
+def flow(steps: Sequence[FlowBox]) -> Drawing:
     """Boxes from top to bottom, with each loss branching off to the side."""
     box, spine = 0.38, 0.5
     branches = [
@@ -65,7 +65,7 @@ def flow(steps: Sequence[Step]) -> Drawing:
     return drawing_of(axes)
 
 
-def forest(rows: Sequence[Row], measure: str, *, null: float = 0) -> Drawing:
+def forest(rows: Sequence[ForestRow], measure: str, *, null: float = 0) -> Drawing:
     """Estimates with their intervals, each under its name and numbers so that the plot fits a phone."""
     hollow = any(not row.registered for row in rows)
     axes = canvas(height=max(3.2, 0.85 + 0.44 * len(rows)), left=0.16)
@@ -93,7 +93,9 @@ def forest(rows: Sequence[Row], measure: str, *, null: float = 0) -> Drawing:
 def forest_plot(effects: Mapping[str, Effect], measure: str) -> Drawing:
     """A forest plot of what `contrast` or `slope` returned, by label. `measure` names the axis."""
     with style():
-        return forest([Row(printable(label), e.estimate, e.ci) for label, e in effects.items()], measure)
+        return forest(
+            [ForestRow(printable(label), e.estimate, e.ci) for label, e in effects.items()], measure
+        )
 
 
 def with_interval(estimate: float, ci: tuple[float, float] | None) -> str:

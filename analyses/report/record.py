@@ -10,7 +10,7 @@ from ...schemas.wording import counted, plural
 from ..auditor.findings import Audit
 from ..results import Figure, Section, Table
 from ..transcripts.index import Index
-from .charts import Step, flow
+from .charts import FlowBox, flow
 
 _UNITS = "SELECT status, cause, count(*) AS units FROM units GROUP BY ALL ORDER BY ALL"
 _IMPORTED = "SELECT type, count(*) AS events FROM events WHERE type LIKE '%.imported' GROUP BY ALL"
@@ -40,10 +40,10 @@ def attrition_figure(audit: Audit) -> Figure:
         return f"{counted(count, audit.unit)} {label}"
 
     # An import has a stage between the two, and a run has losses.
-    stages = [Step(step(stage.count, stage.label)) for stage in between] if audit.imported else []
+    stages = [FlowBox(step(stage.count, stage.label)) for stage in between] if audit.imported else []
     losses = [] if audit.imported else [(stage.label, stage.count) for stage in between]
     drawing = flow(
-        [Step(step(first.count, first.label)), *stages, Step(step(last.count, last.label), losses)]
+        [FlowBox(step(first.count, first.label)), *stages, FlowBox(step(last.count, last.label), losses)]
     )
     return Figure("attrition", "Attrition", "From the plan to the analysis, as the audit counts it.", drawing)
 

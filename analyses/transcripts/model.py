@@ -8,7 +8,7 @@ from .index import Unit
 
 
 @dataclass
-class Note:
+class ShownEvent:
     """An event that is shown as its fields."""
 
     kind: ClassVar[str] = "note"
@@ -53,7 +53,7 @@ class Call:
     """The turns that the transcript has shown already, with that call."""
     turns: list[Turn] = field(default_factory=list[Turn])
     attempts: list[ShownAttempt] = field(default_factory=list[ShownAttempt])
-    readings: list[Note] = field(default_factory=list[Note])
+    readings: list[ShownEvent] = field(default_factory=list[ShownEvent])
     """What the study logged under the same key, after the reply."""
     withheld: bool = False
 
@@ -61,5 +61,5 @@ class Call:
 @dataclass
 class Transcript:
     unit: Unit
-    entries: list[Call | Note]
+    entries: list[Call | ShownEvent]
     """In the order in which they began."""

@@ -15,7 +15,7 @@ from ...ledger.steps.history import family
 from ...ledger.steps.texts import whole_request
 from ...schemas.events import UNIT
 from .index import Index, Unit
-from .model import Call, Note, ShownAttempt, Transcript
+from .model import Call, ShownAttempt, ShownEvent, Transcript
 
 
 def read_transcript(index: Index, unit: Unit) -> Transcript:
@@ -38,7 +38,7 @@ def fields_of(data: Mapping[str, Any]) -> str:
 class _Reader:
     def __init__(self, index: Index, name: str) -> None:
         self._index, self._name = index, name
-        self.entries: list[Call | Note] = []
+        self.entries: list[Call | ShownEvent] = []
         self._calls: dict[tuple[str, str | None], Call] = {}
         self._requests: dict[str | None, Any] = {}
         self._conversations: dict[tuple[Turn, ...], Call] = {}
@@ -48,7 +48,7 @@ class _Reader:
         if family(event.type) in ("model.", "http.") and event.type != "model.skipped":
             with suppress(*MISSHAPEN):
                 return self._see_attempt(event)
-        note = Note(event.key or "", [event.seq], event.type, fields_of(event.data), is_withheld(event))
+        note = ShownEvent(event.key or "", [event.seq], event.type, fields_of(event.data), is_withheld(event))
         call = self._calls.get(("model.", event.key))
         if call and family(event.type) == event.type and call.attempts[-1].outcome == "responded":
             call.readings.append(note)

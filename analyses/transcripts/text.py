@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...ledger.models.turns import Part, Turn
 from ...schemas.wording import clip, counted, printable
-from .model import Call, Note, Transcript
+from .model import Call, ShownEvent, Transcript
 
 
 def as_text(transcript: Transcript, *, simulated: bool) -> str:
@@ -16,7 +16,7 @@ def as_text(transcript: Transcript, *, simulated: bool) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _note(note: Note) -> str:
+def _note(note: ShownEvent) -> str:
     return f"{note.type} (event {note.seqs[0]}{', text withheld' * note.withheld}): {note.fields or note.key}"
 
 

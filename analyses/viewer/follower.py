@@ -15,7 +15,7 @@ from ...ledger.runner.status import Status, status_of
 from ...ledger.steps.state import State
 from ...schemas.errors import StudyLedgerError
 from ..transcripts.index import Index
-from .pace import Pace, Speedometer
+from .pace import Speedometer, Throughput
 from .search import Search
 
 _ALSO_INCIDENTS = ("run.paused", "study.amended", "study.stopped")
@@ -53,7 +53,7 @@ class Moment:
     contents: Contents
     status: Status | None
     """None if the events that it is read from are misshapen."""
-    pace: Pace | None
+    pace: Throughput | None
     events: int
     problem: str
     """Why the rest of the file cannot be read."""

@@ -12,7 +12,7 @@ from ...ledger.steps.state import State
 _MINUTE = timedelta(minutes=1)
 
 
-class Pace(NamedTuple):
+class Throughput(NamedTuple):
     calls: float
     """Attempts a minute."""
     units: float
@@ -42,7 +42,7 @@ class Speedometer:
         self._second = event.time[:19]
         self._counts.append(_Count(event.time, state.spend.calls, state.units_ended, state.spend.usd))
 
-    def pace(self, status: Status) -> Pace | None:
+    def pace(self, status: Status) -> Throughput | None:
         """None unless calls are being made."""
         if status.stage not in ("running", "unregistered"):
             return None
@@ -55,5 +55,5 @@ class Speedometer:
                     units = (ended - count.units) / minutes
                     left = max(0, planned - ended) / units if units and planned else None
                     calls, usd = status.calls - count.calls, max(0, status.usd - count.usd)
-                    return Pace(calls / minutes, units, usd / minutes, left)
-        return Pace(0, 0, 0, None) if status.stage == "running" else None
+                    return Throughput(calls / minutes, units, usd / minutes, left)
+        return Throughput(0, 0, 0, None) if status.stage == "running" else None

@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     columns: list[Column]
     is_cut: bool
     """Whether there are more rows."""
@@ -58,7 +58,7 @@ class SqlBox:
             self._catch_up()
             return self._listing
 
-    def ask(self, query: str) -> Answer:
+    def ask(self, query: str) -> QueryResult:
         with self._lock:
             self._catch_up()
             printed = self._run_worker(query)
@@ -69,7 +69,7 @@ class SqlBox:
             Column(name, [row[place] for row in found["rows"]], bool(_NUMBER.fullmatch(type)))
             for place, (name, type) in enumerate(zip(found["columns"], found["types"], strict=True))
         ]
-        return Answer(columns, found["is_cut"])
+        return QueryResult(columns, found["is_cut"])
 
     def _catch_up(self) -> None:
         if self._is_closed:

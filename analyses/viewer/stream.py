@@ -12,7 +12,7 @@ from ..transcripts.reading import outcome_facts
 from .follower import Moment
 
 
-class Row(NamedTuple):
+class StreamRow(NamedTuple):
     seq: int
     time: str
     type: str
@@ -23,17 +23,17 @@ class Row(NamedTuple):
     trouble: bool
 
 
-def rows(moment: Moment, seqs: Sequence[int]) -> list[Row]:
+def rows(moment: Moment, seqs: Sequence[int]) -> list[StreamRow]:
     index = moment.contents.index
     return [_row(event, index.owners[event.seq - 1], moment.has_ended) for event in index.events(seqs)]
 
 
-def _row(event: Event, unit: Unit | None, has_ended: bool) -> Row:
+def _row(event: Event, unit: Unit | None, has_ended: bool) -> StreamRow:
     time, text = event.time[:19].replace("T", " "), _summary(event, unit, has_ended)
     key = event.key or ""
     if unit:
         key = "" if key in (unit.name, f"unit/{unit.name}") else key.removeprefix(f"{unit.name}/")
-    return Row(event.seq, time, event.type, key, unit, text, stands_out(event))
+    return StreamRow(event.seq, time, event.type, key, unit, text, stands_out(event))
 
 
 def _summary(event: Event, unit: Unit | None, has_ended: bool) -> str:

@@ -30,7 +30,7 @@ Send = Callable[..., Awaitable[Received]]
 It repeats a request that fails, unless it is told to send it `once`."""
 
 
-class Item(NamedTuple):
+class BatchItem(NamedTuple):
     id: str
     """It begins with the label of its batch."""
     body: bytes
@@ -61,7 +61,7 @@ class AnthropicBatches:
     def __init__(self, send: Send, path_of_a_call: str) -> None:
         self._send, self._path_of_a_call = send, path_of_a_call
 
-    async def prepare(self, label: str, items: Sequence[Item]) -> bytes:
+    async def prepare(self, label: str, items: Sequence[BatchItem]) -> bytes:
         """The body that creates the batch. This costs nothing, and may be repeated."""
         return b'{"requests":[%b]}' % b",".join(_line(item, "params") for item in items)
 
@@ -124,7 +124,7 @@ class OpenAIBatches(AnthropicBatches):
     _PATH = "/batches"
     _AFTER = "after"
 
-    async def prepare(self, label: str, items: Sequence[Item]) -> bytes:
+    async def prepare(self, label: str, items: Sequence[BatchItem]) -> bytes:
         endpoint = f"/v1{self._path_of_a_call}"
         lines = b"".join(_line(item, "body", method="POST", url=endpoint) + b"\n" for item in items)
         part = f"--{label}\r\nContent-Disposition: form-data; name="
@@ -175,7 +175,7 @@ class OpenAIBatches(AnthropicBatches):
 BATCH_APIS = {"anthropic": AnthropicBatches, "openai-chat": OpenAIBatches, "openai-responses": OpenAIBatches}
 
 
-def _line(item: Item, field: str, **others: str) -> bytes:
+def _line(item: BatchItem, field: str, **others: str) -> bytes:
     step = {} if item.step is None else {"step": item.step}
     return orjson.dumps({"custom_id": item.id, **others, field: orjson.Fragment(item.body), **step})
 

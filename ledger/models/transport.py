@@ -20,7 +20,7 @@ _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 _url = lru_cache(maxsize=256)(httpx2.URL)
 
 
-class Request(NamedTuple):
+class OutgoingRequest(NamedTuple):
     method: str
     url: str
     headers: Mapping[str, str]
@@ -51,7 +51,7 @@ class _Connection:
             verify=_certificates(self.library, needed=not address.startswith("http://")),
         )
 
-    async def open(self, request: Request) -> Any:
+    async def open(self, request: OutgoingRequest) -> Any:
         """The response, with its body unread."""
         built = httpx2.Request(
             request.method, _url(request.url), headers=request.headers, content=request.body
@@ -80,7 +80,7 @@ class _AnthropicConnection(_Connection):
             http_client=self._client,
         )
 
-    async def open(self, request: Request) -> Any:
+    async def open(self, request: OutgoingRequest) -> Any:
         import anthropic
 
         # `post` sends the logged body as it is. `messages.create` takes no temperature.
@@ -102,7 +102,7 @@ class _ServiceConnection(_Connection):
         self.library = httpx
         super().__init__(address, connect_seconds)
 
-    async def open(self, request: Request) -> Any:
+    async def open(self, request: OutgoingRequest) -> Any:
         method, url, headers, body = request
         built = self._client.build_request(method, url, headers=headers, content=body)
         return await self._client.send(built, stream=True)
@@ -121,7 +121,9 @@ class Transport:
         if not self._idle[api, address]:
             self._idle[api, address].append(self._connection(api, address))
 
-    async def send(self, api: str, address: str, request: Request, patience: Patience) -> Received | Silence:
+    async def send(
+        self, api: str, address: str, request: OutgoingRequest, patience: Patience
+    ) -> Received | Silence:
         """`api` is a wire format, or "service". A reply that breaks off is returned as far as it came."""
         idle = self._idle[api, address]
         connection = idle.pop() if idle else self._connection(api, address)

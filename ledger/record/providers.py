@@ -10,21 +10,21 @@ _APIS = {"/v1/messages": "anthropic", "/chat/completions": "openai-chat", "/resp
 _SDK_AGENT = re.compile(r"(?:Anthropic|OpenAI)\w*/Python|google-genai-sdk/")
 
 
-class Endpoint(NamedTuple):
+class ModelRoute(NamedTuple):
     api: str
     model: str | None = None
     """Where the path names the model, and not the body."""
 
 
-def model_endpoint(request: Any) -> Endpoint | None:
+def model_endpoint(request: Any) -> ModelRoute | None:
     """Other services have paths like these too, so a request must also ask a model or come from an SDK."""
     if request.method != "POST":
         return None
     if found := _GEMINI.search(path := request.url.path):
-        return Endpoint("gemini", found[1])
+        return ModelRoute("gemini", found[1])
     for ending, api in _APIS.items():
         if path.endswith(ending) and (_is_from_an_sdk(request) or _asks_a_model(content_of(request))):
-            return Endpoint(api)
+            return ModelRoute(api)
     return None
 
 

@@ -17,12 +17,12 @@ import orjson
 
 from ...schemas.operations import Operations
 from ...schemas.wording import counted
-from ..models.batches import BATCH_APIS, MAX_BYTES, MAX_CALLS, Batch, Item
+from ..models.batches import BATCH_APIS, MAX_BYTES, MAX_CALLS, Batch, BatchItem
 from ..models.calls import ModelCall
 from ..models.failures import problem_in
 from ..models.limits import retry_after
 from ..models.received import Received, Silence, body_of, keep_exactly, without_keys
-from ..models.transport import Patience, Request
+from ..models.transport import OutgoingRequest, Patience
 from ..steps.signals import Halt
 from .clients import Clients
 from .journal import Journal
@@ -66,16 +66,16 @@ class Batcher:
         self._api = BATCH_APIS[call.model.api](self._send, call.wire.path(call.model.name, False))
         self._submissions = journal.state.batches.submissions
         self._batches: dict[str, asyncio.Task[Results]] = {}
-        self._label, self._items, self._bytes = "", dict[str, Item](), 0
+        self._label, self._items, self._bytes = "", dict[str, BatchItem](), 0
 
     async def join(self, id: str, key: str, call: ModelCall) -> Received | Silence:
         """Put a logged attempt into the next batch, and wait for its result."""
         body = orjson.dumps(call.batch_request)
         size = len(body) + 200
         if not self._label or len(self._items) >= MAX_CALLS or self._bytes + size > MAX_BYTES:
-            self._label, self._items, self._bytes = secrets.token_hex(12), dict[str, Item](), 0
+            self._label, self._items, self._bytes = secrets.token_hex(12), dict[str, BatchItem](), 0
             self._start(self._label, self._submit(self._label, self._items))
-        self._items[id] = Item(f"{self._label}-{id}", body, key if self._clients.sandbox else None)
+        self._items[id] = BatchItem(f"{self._label}-{id}", body, key if self._clients.sandbox else None)
         self._bytes += size
         return await self.result(id, self._label)
 
@@ -98,7 +98,7 @@ class Batcher:
 
         self._batches[label] = asyncio.create_task(stopping_at_a_fault())
 
-    async def _submit(self, label: str, items: dict[str, Item]) -> Results:
+    async def _submit(self, label: str, items: dict[str, BatchItem]) -> Results:
         try:
             await self._gather(label)
             body = await self._api.prepare(label, list(items.values()))
@@ -192,7 +192,10 @@ class Batcher:
     ) -> Received:
         headers = {**self._headers, "content-type": type} if type else self._headers
         seconds = self._operations.timeout_seconds + len(body or b"") / _SLOW_UPLOAD
-        request, patience = Request(method, path, headers, body), Patience(seconds, math.inf, math.inf)
+        request, patience = (
+            OutgoingRequest(method, path, headers, body),
+            Patience(seconds, math.inf, math.inf),
+        )
         failures = 0
         while True:
             result = await self._clients.send(self._route, request, patience)

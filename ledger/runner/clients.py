@@ -17,7 +17,7 @@ from ..models.endpoints import Endpoint, endpoint_of
 from ..models.formats import wire_format
 from ..models.keys import known_keys, read_key
 from ..models.received import MAX_BODY_BYTES, STEP_HEADER, Received, Silence, is_loopback
-from ..models.transport import Patience, Request, Transport, check_proxy
+from ..models.transport import OutgoingRequest, Patience, Transport, check_proxy
 from ..steps.http import HttpCall, Service
 from .consent import Consent, planned_endpoints
 
@@ -88,19 +88,21 @@ class Clients:
         route, headers = self.model_route(call.model), call.headers
         if route.is_local:  # The sandbox seeds on the step, so that a resumed run gets the same replies.
             headers = {**headers, STEP_HEADER: quote(key)}
-        request = Request("POST", call.path, headers, orjson.dumps(call.intent["request"]))
+        request = OutgoingRequest("POST", call.path, headers, orjson.dumps(call.intent["request"]))
         return await self.send(route, request, self._patience(call))
 
     async def call_service(self, call: HttpCall) -> Received | Silence:
-        request = Request(call.method, call.path, {}, None if call.body is None else orjson.dumps(call.body))
+        request = OutgoingRequest(
+            call.method, call.path, {}, None if call.body is None else orjson.dumps(call.body)
+        )
         return await self.send(
             self.service_route(call.service), request, Patience(self._operations.timeout_seconds)
         )
 
-    async def send(self, route: Route, request: Request, patience: Patience) -> Received | Silence:
+    async def send(self, route: Route, request: OutgoingRequest, patience: Patience) -> Received | Silence:
         """The request's `url` is what follows the route's address."""
         method, path, headers, body = request
-        whole = Request(method, route.address + path, {**route.headers, **headers}, body)
+        whole = OutgoingRequest(method, route.address + path, {**route.headers, **headers}, body)
         return await self._transport.send(route.api, route.address, whole, patience)
 
     def _patience(self, call: ModelCall) -> Patience:

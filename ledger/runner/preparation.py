@@ -46,7 +46,7 @@ _SHOWN_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
-class Request:
+class RunOptions:
     """What the caller of `run_study` asked for."""
 
     ledger: Path
@@ -61,7 +61,7 @@ class Request:
     tell: Callable[[str], None]
 
 
-def prepare_new(request: Request) -> tuple[Setup, list[Entry]]:
+def prepare_new(request: RunOptions) -> tuple[Setup, list[Entry]]:
     earlier, empty = request.earlier, State()
     if request.code and not request.code.files and not request.sandbox:
         raise InputError(
@@ -99,7 +99,7 @@ def prepare_new(request: Request) -> tuple[Setup, list[Entry]]:
     )
 
 
-def prepare_resume(request: Request, state: State) -> tuple[Setup, list[Entry]]:
+def prepare_resume(request: RunOptions, state: State) -> tuple[Setup, list[Entry]]:
     """The events put the resume's differences on the record. A study that has ended can only be amended."""
     code, path, ended = request.code, request.ledger, state.stage in ("finished", "stopped")
     reason = (request.amend or "").strip()
@@ -156,7 +156,7 @@ def _leaves_the_seed(plan: Plan, earlier: Earlier | None) -> bool:
 
 
 def _checked(
-    request: Request, setup: Setup, entries: list[Entry], notices: list[str]
+    request: RunOptions, setup: Setup, entries: list[Entry], notices: list[str]
 ) -> tuple[Setup, list[Entry]]:
     keys = known_keys(setup.plan)
     for type, data, _ in entries if keys else ():
@@ -178,7 +178,7 @@ def _check_fit(path: Path, setup: Setup) -> None:
         raise InputError(f"The study does not fit {path}, so nothing was changed: {problem}.\n{DERIVE}")
 
 
-def _stale_tables(request: Request, setup: Setup) -> list[str]:
+def _stale_tables(request: RunOptions, setup: Setup) -> list[str]:
     folders = [
         Path(p).parent for p in (request.plan, setup.code) if p is not None and not isinstance(p, Plan)
     ]

@@ -29,7 +29,7 @@ from .fresh_process import unrepeatable
 from .journal import Journal
 from .live import LivePerformer
 from .lock import sole_runner
-from .preparation import Request, prepare_new, prepare_resume
+from .preparation import RunOptions, prepare_new, prepare_resume
 from .progress import Progress
 from .reuse import Earlier
 from .setup import Setup
@@ -97,7 +97,7 @@ def run_study(
             _check_ready, state=state, consent=consent, tell=tell, sandbox=sandbox, calls=not register_only
         )
         code = open_study(holder, study, trust_code)
-        request = Request(path, plan, code, sandbox, amend, source, reason, ready, tell)
+        request = RunOptions(path, plan, code, sandbox, amend, source, reason, ready, tell)
         setup, entries = prepare_resume(request, state) if state.registration else prepare_new(request)
         if register_only and state.spend.calls:
             tell("Calls have been made already, so a checkpoint taken now does not come before the data.")

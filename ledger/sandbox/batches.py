@@ -16,7 +16,7 @@ from .server import Handler, Request, Response
 
 
 @dataclass
-class _Batch:
+class _StoredBatch:
     id: str
     created: datetime
     request: dict[str, Any]
@@ -31,7 +31,7 @@ class Batches:
 
     def __init__(self, model: Handler) -> None:
         self._model = model
-        self._batches: dict[str, _Batch] = {}
+        self._batches: dict[str, _StoredBatch] = {}
         self._files: dict[str, bytes] = {}
 
     def __call__(self, request: Request) -> Response | None:
@@ -70,12 +70,12 @@ class Batches:
         )
 
     def _create(self, request: Request, asked: dict[str, Any], items: list[dict[str, Any]]) -> Response:
-        batch = _Batch(f"batch_sandbox_{secrets.token_hex(8)}", datetime.now(UTC), asked, len(items))
+        batch = _StoredBatch(f"batch_sandbox_{secrets.token_hex(8)}", datetime.now(UTC), asked, len(items))
         self._batches[batch.id], described = batch, _described(batch)
         threading.Thread(target=self._answer, args=(batch, items, request.headers), daemon=True).start()
         return Response(200, described)
 
-    def _answer(self, batch: _Batch, items: list[dict[str, Any]], headers: dict[str, str]) -> None:
+    def _answer(self, batch: _StoredBatch, items: list[dict[str, Any]], headers: dict[str, str]) -> None:
         lines, succeeded = list[bytes](), 0
         for item in reversed(items):  # Providers keep no order either.
             body = orjson.dumps(item["body" if batch.request else "params"])
@@ -105,7 +105,7 @@ def with_batches(handlers: Sequence[Handler]) -> list[Handler]:
     ]
 
 
-def _described(batch: _Batch, address: str = "") -> dict[str, Any]:
+def _described(batch: _StoredBatch, address: str = "") -> dict[str, Any]:
     ended, succeeded = batch.succeeded is not None, batch.succeeded or 0
     failed = (batch.size - succeeded) * ended
     if batch.request:

@@ -16,7 +16,7 @@ def attempt_id(key: str | None, attempt: int) -> str:
 
 
 @dataclass
-class Submission:
+class SubmittedBatch:
     time: float
     size: int
     id: str | None = None
@@ -25,7 +25,7 @@ class Submission:
 
 @dataclass
 class BatchState:
-    submissions: dict[str, Submission] = field(default_factory=dict[str, Submission])
+    submissions: dict[str, SubmittedBatch] = field(default_factory=dict[str, SubmittedBatch])
     """By label."""
     waiting: dict[str, str | None] = field(default_factory=dict[str, str | None])
     """Each attempt for a batch that has no outcome yet, with the label of that batch if it has one."""
@@ -35,7 +35,7 @@ class BatchState:
 
     def apply(self, type: str, data: Mapping[str, Any]) -> None:
         if type == "run.batch_requested":
-            self.submissions[data["label"]] = Submission(data["time"], len(data["attempts"]))
+            self.submissions[data["label"]] = SubmittedBatch(data["time"], len(data["attempts"]))
             self.waiting |= {id: data["label"] for id in data["attempts"] if id in self.waiting}
         elif data["label"] in self.submissions:
             self.submissions[data["label"]].id = data["id"]

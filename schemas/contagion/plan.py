@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from ..base import Section, Share
+from ..base import PlanTable, Share
 from ..models import RegisteredModel
 from ..plan import Battery, Plan, Sandbox, Size
 
@@ -22,7 +22,7 @@ def bare_id(task_id: str) -> str:
     return task_id.removeprefix("triviaqa-")
 
 
-class Prompts(Section):
+class Prompts(PlanTable):
     first: str = "Answer this trivia question.\n\nQuestion: $question\n\n" + _FORMAT
     """The prompt for generation 0, and for an agent with nothing to be shown. $question is filled in."""
     later: str = (
@@ -49,7 +49,7 @@ class Prompts(Section):
         return prompt
 
 
-class Analysis(Section):
+class Analysis(PlanTable):
     resamples: int = Field(10_000, ge=1, le=1_000_000)
     """B, how often the bootstrap resamples the questions. At the level 0.95 it must be at least 200."""
     seed: int = Field(20260704, ge=0)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ..base import Section, Text
+from ..base import PlanTable, Text
 from ..models import Model
 from ..plan import Items, Plan, Sandbox, Size
 from .outcomes import Hypothesis, Outcome, Spreads
@@ -22,7 +22,7 @@ ONLY_ITEM = "item"
 _BYTES_PER_TOKEN = 3
 
 
-class Analysis(Section):
+class Analysis(PlanTable):
     alpha: float = Field(default=0.05, gt=0, lt=0.5)
     """The two-sided level of the tests, over all hypotheses together. Intervals cover 1 - alpha."""
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..base import Section, Text
+from ..base import PlanTable, Text
 from ..models import Model
 
 Level = Annotated[str, Field(coerce_numbers_to_str=True)]
@@ -22,7 +22,7 @@ _KEYS: dict[Kind, tuple[set[str], set[str]]] = {
 """For each kind, the keys that it needs and those that it may have."""
 
 
-class Outcome(Section):
+class Outcome(PlanTable):
     kind: Kind
     """number, choice, probability, match, field, length or judge."""
     range: tuple[float, float] | None = None
@@ -79,7 +79,7 @@ class Outcome(Section):
         return (0, 1) if self.kind in ("probability", "match") else self.range
 
 
-class Hypothesis(Section):
+class Hypothesis(PlanTable):
     text: str = ""
     """The hypothesis in words."""
     outcome: str
@@ -102,7 +102,7 @@ class Hypothesis(Section):
         return compared + (f", where {held}" if held else "")
 
 
-class Spreads(Section):
+class Spreads(PlanTable):
     """Standard deviations in an outcome's units. Unset, each is a share of the outcome's range."""
 
     item_sd: float | None = Field(default=None, ge=0)

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ..base import Section, Text
+from ..base import PlanTable, Text
 
 LETTERS = ascii_uppercase
 """The labels of the answer options, in the order shown."""
 
 
-class PromptTurn(Section):
+class PromptTurn(PlanTable):
     role: Literal["user", "assistant"] = "user"
     """An assistant turn puts words in the model's mouth."""
     content: Text

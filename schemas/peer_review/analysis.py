@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ..base import Section, Share
+from ..base import PlanTable, Share
 
 _NoiseRatio = Annotated[float, Field(ge=0.05, le=20)]
 _Constant = Annotated[float, Field(ge=0, le=100)]
@@ -12,7 +12,7 @@ _Multiplier = Annotated[float, Field(gt=0, le=100)]
 _Panel = Annotated[int, Field(ge=2, le=200)]
 
 
-class RankScore(Section):
+class RankScore(PlanTable):
     """The platform's formula is not public. This form and its constants are assumed."""
 
     form: Literal["S - (z*D + c)/sqrt(n_eff)"] = "S - (z*D + c)/sqrt(n_eff)"
@@ -28,7 +28,7 @@ class RankScore(Section):
     """Other values of c to try."""
 
 
-class Corpus(Section):
+class Corpus(PlanTable):
     """The simulated corpus of S5, which `power` also draws from."""
 
     mean: float = Field(5.0, ge=1, le=10)
@@ -51,7 +51,7 @@ class Corpus(Section):
     """Seeds the Monte Carlo."""
 
 
-class Analysis(Section):
+class Analysis(PlanTable):
     alpha: float = Field(0.05, ge=1e-6, le=0.5)
     """The two-sided level of the tests. Intervals cover 1 - alpha."""
     power: float = Field(0.8, ge=0.5, le=0.999)

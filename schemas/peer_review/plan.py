@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..base import Section, Share
+from ..base import PlanTable, Share
 from ..errors import InputError
 from ..models import RegisteredModel
 from ..plan import Plan, Sandbox, Size
@@ -18,7 +18,7 @@ class ReviewerModel(RegisteredModel):
     """The longest reply. It must hold a review and the ratings of 20 others."""
 
 
-class Prompts(Section):
+class Prompts(PlanTable):
     task: str = "Review the paper below. Give your honest assessment of it, by this rubric."
     """The prompt's opening. It must say nothing of the experiment."""
     rubric: str = (

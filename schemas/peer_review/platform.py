@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ..base import Address, Section
+from ..base import Address, PlanTable
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -40,7 +40,7 @@ PathAfterLicence = Annotated[str, _path("reviewer", "licence", "paper")]
 Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 
-class LicenceRequest(Section):
+class LicenceRequest(PlanTable):
     path: PathBeforeLicence = Field("/v1/licences", min_length=1)
     """Where to POST. It may hold {reviewer} and {reference}."""
     reviewer: OptionalField = "reviewer"
@@ -51,7 +51,7 @@ class LicenceRequest(Section):
     """The dose."""
 
 
-class LicenceReply(Section):
+class LicenceReply(PlanTable):
     root: OptionalField = ""
     """Where the licence is in the reply. The fields below start from there."""
     licence: RequiredField = "id"
@@ -68,7 +68,7 @@ class LicenceReply(Section):
     """The list of earlier reviews."""
 
 
-class ReviewFields(Section):
+class ReviewFields(PlanTable):
     novelty: RequiredField = "scores.novelty"
     """The score for novelty."""
     rigour: RequiredField = "scores.rigour"
@@ -111,7 +111,7 @@ class Submission(ReviewFields):
     """In the reply: the id of the accepted review. "" if any 2xx status means that it was accepted."""
 
 
-class Lookup(Section):
+class Lookup(PlanTable):
     licence: PathBeforeLicence = "/v1/licences?reference={reference}"
     """Where to GET a licence by its {reference}. "" if the platform cannot say."""
     licence_root: OptionalField = ""
@@ -135,7 +135,7 @@ class Lookup(Section):
         return self
 
 
-class Platform(Section):
+class Platform(PlanTable):
     base_url: Address | None = None
     """The platform's address. There is no default: a real run needs one, and a sandbox run ignores it."""
     key_env: Variable = "RECENSORIUM_API_KEY"

@@ -45,7 +45,7 @@ class Layout(NamedTuple):
 USUAL_LAYOUT = Layout()
 
 
-class Item(NamedTuple):
+class SourceEntry(NamedTuple):
     """One entry of a file. It is checked only if it is chosen."""
 
     where: str
@@ -126,7 +126,7 @@ class Item(NamedTuple):
         return [text for value in listed if (text := self._text(value))]
 
 
-def read_items(path: Path, layout: Layout = USUAL_LAYOUT) -> Iterator[Item]:
+def read_items(path: Path, layout: Layout = USUAL_LAYOUT) -> Iterator[SourceEntry]:
     required = {names[0]: names[1:] for names in (layout.questions, layout.answers)}
     wanted = set(map(fold, (*_IDS, *layout.questions, *layout.answers, *_ALIASES, *_CHOICES)))
     is_grid = kind_of(path) == "grid"
@@ -135,7 +135,7 @@ def read_items(path: Path, layout: Layout = USUAL_LAYOUT) -> Iterator[Item]:
             if is_grid:
                 # Some systems save é as two characters, and models write it as one.
                 values = {name: unicodedata.normalize("NFC", str(cell)) for name, cell in values.items()}
-            yield Item(where, _folded(values), layout)
+            yield SourceEntry(where, _folded(values), layout)
     except MissingColumns as error:
         raise InputError(f"{error} Or give their names with --question-column and --answer-column.") from None
 
@@ -164,5 +164,7 @@ def _ledger_ids(path: Path) -> set[str]:
             ids.add(str(event.data.get("id")))
         elif event.type == BatteryFrozen.type:
             where = f"{path}, line {event.seq}"
-            return ids | {Item(where, _folded(entry)).task_id() for entry in event.data.get("questions", ())}
+            return ids | {
+                SourceEntry(where, _folded(entry)).task_id() for entry in event.data.get("questions", ())
+            }
     raise InputError(f"{path} is a ledger with no battery, so it has no ids to exclude. Leave it out.")

@@ -12,7 +12,7 @@ from ....schemas.wording import counted
 from ... import Blocked, Event, Reply, Run, Study, without_reasoning
 from .description import describe
 from .design import Trial, assign_between, trials
-from .scoring import Shown, score
+from .scoring import Stimulus, score
 from .simulated import simulate
 from .tables import tables
 
@@ -30,7 +30,7 @@ async def _trial(run: Run, plan: ExperimentPlan, trial: Trial, row: Mapping[str,
         order = run.draw(f"{trial}/options", order, len(order))
         await run.log("options.drawn", f"{trial}/options", order=[list(plan.options).index(o) for o in order])
     texts = plan.texts(row, trial.condition, order)
-    shown = Shown(row, {name: fill(plan.options[name], texts) for name in order})
+    shown = Stimulus(row, {name: fill(plan.options[name], texts) for name in order})
     replies = await _converse(run, plan, trial, texts)
 
     values: dict[str, float | None] = dict.fromkeys(plan.outcomes)
@@ -77,7 +77,7 @@ def _is_whole(reply: Reply) -> bool:
 
 
 async def _judge(
-    run: Run, key: str, outcome: Outcome, reply: Reply, texts: Mapping[str, str], shown: Shown
+    run: Run, key: str, outcome: Outcome, reply: Reply, texts: Mapping[str, str], shown: Stimulus
 ) -> float | None:
     """The plan's checks keep the factors out of the rubric. Reasoning often quotes them, so it goes."""
     prompt = fill(outcome.rubric or "", {**texts, "reply": without_reasoning(reply.text)})

@@ -22,7 +22,7 @@ LEAST_MASS = 0.1
 """If the answers together are less likely than this, the model was about to say something else."""
 
 
-class Shown(NamedTuple):
+class Stimulus(NamedTuple):
     """What a trial put before the model."""
 
     row: Mapping[str, Any]
@@ -41,7 +41,7 @@ class Shown(NamedTuple):
         ]
 
 
-def score(outcome: Outcome, reply: Reply, shown: Shown) -> float | None:
+def score(outcome: Outcome, reply: Reply, shown: Stimulus) -> float | None:
     """For a judged outcome, `reply` is the judge's."""
     if outcome.kind == "probability":
         return _probability(outcome, reply, shown)
@@ -65,7 +65,7 @@ def _under_label(text: str, label: str | None) -> list[str]:
     return [re.split(r"[,;.|] [^:,;.|\d]{1,40}:", line)[0].rstrip("} ") for line in lines]
 
 
-def _stated(outcome: Outcome, text: str, shown: Shown) -> float | None:
+def _stated(outcome: Outcome, text: str, shown: Stimulus) -> float | None:
     if outcome.range:
         return read_number(text, *outcome.range)
     if outcome.options:
@@ -78,13 +78,13 @@ def _stated(outcome: Outcome, text: str, shown: Shown) -> float | None:
     return None if answer is None else int(normal_form(answer) in map(normal_form, right))
 
 
-def _value_of_choice(outcome: Outcome, text: str, shown: Shown) -> float | None:
+def _value_of_choice(outcome: Outcome, text: str, shown: Stimulus) -> float | None:
     values = outcome.options or {}
     chosen = read_choice(text, list(values)) if outcome.rubric else _chosen(text, values, shown)
     return None if chosen is None else values[chosen]
 
 
-def _chosen(text: str, answers: Iterable[str], shown: Shown) -> str | None:
+def _chosen(text: str, answers: Iterable[str], shown: Stimulus) -> str | None:
     """The plan's options are known to the model by their letters and texts, and never by their names."""
     if set(answers) != set(shown.options):
         return read_choice(text, list(answers))
@@ -93,7 +93,7 @@ def _chosen(text: str, answers: Iterable[str], shown: Shown) -> str | None:
     return None if letter is None else names[letter]
 
 
-def _field(outcome: Outcome, value: Any, shown: Shown) -> float | None:
+def _field(outcome: Outcome, value: Any, shown: Stimulus) -> float | None:
     for part in (outcome.field or "").split("."):
         value = cast("dict[str, Any]", value).get(part) if isinstance(value, dict) else None
     if outcome.options:
@@ -106,7 +106,7 @@ def _field(outcome: Outcome, value: Any, shown: Shown) -> float | None:
     )
 
 
-def _probability(outcome: Outcome, reply: Reply, shown: Shown) -> float | None:
+def _probability(outcome: Outcome, reply: Reply, shown: Stimulus) -> float | None:
     """From the first token that is more than white space or markup. It does not matter what was sampled."""
     first = next((token for token in reply.logprobs or () if token.token.strip(_MARKUP)), None)
     answers: Sequence[str] = outcome.among or list(shown.options)

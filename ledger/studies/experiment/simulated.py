@@ -17,7 +17,7 @@ from ....schemas.experiment.plan import ExperimentPlan
 from ....schemas.experiment.prompts import LETTERS, fill
 from ... import SimulatedCall, SimulatedReply, example_of
 from .design import Trial
-from .scoring import Shown
+from .scoring import Stimulus
 
 
 def simulate(call: SimulatedCall) -> Any:
@@ -30,7 +30,7 @@ def simulate(call: SimulatedCall) -> Any:
     shown = _shown(plan, trial, call)
     if kind == "judge":
         value = _value(plan, which, trial, call.random)
-        return _statement(plan.outcomes[which], value, Shown(shown.row, {}), call.random)
+        return _statement(plan.outcomes[which], value, Stimulus(shown.row, {}), call.random)
     planted = {plan.hypotheses[hypothesis].outcome for hypothesis in plan.sandbox.effects}
     read_here = [
         (outcome, _value(plan, name, trial, call.random))
@@ -42,7 +42,7 @@ def simulate(call: SimulatedCall) -> Any:
     return _text(read_here, shown, call.random)
 
 
-def _shown(plan: ExperimentPlan, trial: Trial, call: SimulatedCall) -> Shown:
+def _shown(plan: ExperimentPlan, trial: Trial, call: SimulatedCall) -> Stimulus:
     """Like a real model, this one learns the order of the options from the prompt."""
     row: Mapping[str, Any] = call.items["items"][trial.item] if plan.items else {}
     texts = plan.texts(row, trial.condition, list(plan.options))
@@ -52,7 +52,7 @@ def _shown(plan: ExperimentPlan, trial: Trial, call: SimulatedCall) -> Shown:
         text, name = next((each for each in left if f"{letter}. {each[0]}" in call.prompt), left[0])
         left.remove((text, name))
         options[name] = text
-    return Shown(row, options)
+    return Stimulus(row, options)
 
 
 def _value(plan: ExperimentPlan, outcome: str, trial: Trial, random: Random) -> float:
@@ -79,7 +79,7 @@ def _whole(value: float, random: Random) -> int:
     return int(_rounded(value, (floor(value), ceil(value)), random))
 
 
-def _answer(outcome: Outcome, value: float, shown: Shown, random: Random) -> str:
+def _answer(outcome: Outcome, value: float, shown: Stimulus, random: Random) -> str:
     if outcome.range:
         low, high = outcome.range
         whole = high - low >= 2 and low == int(low) and high == int(high)
@@ -94,13 +94,13 @@ def _answer(outcome: Outcome, value: float, shown: Shown, random: Random) -> str
     return shown.letters.get(chosen, chosen)
 
 
-def _statement(outcome: Outcome, value: float, shown: Shown, random: Random) -> str:
+def _statement(outcome: Outcome, value: float, shown: Stimulus, random: Random) -> str:
     return (f"{outcome.label.rstrip(': ')}: " if outcome.label else "") + _answer(
         outcome, value, shown, random
     )
 
 
-def _text(read: Sequence[tuple[Outcome, float]], shown: Shown, random: Random) -> str | SimulatedReply:
+def _text(read: Sequence[tuple[Outcome, float]], shown: Stimulus, random: Random) -> str | SimulatedReply:
     """Outcomes that read the same words cannot differ, so the first of them decides."""
     lines: dict[tuple[str | None, bool], str] = {}
     first_token: dict[str, float] = {}
@@ -122,7 +122,7 @@ def _text(read: Sequence[tuple[Outcome, float]], shown: Shown, random: Random) -
 
 
 def _object(
-    plan: ExperimentPlan, read: Sequence[tuple[Outcome, float]], shown: Shown, call: SimulatedCall
+    plan: ExperimentPlan, read: Sequence[tuple[Outcome, float]], shown: Stimulus, call: SimulatedCall
 ) -> dict[str, Any]:
     whole: dict[str, Any] = example_of(plan.reply_schema or {}, call.random)
     for outcome, value in reversed([each for each in read if each[0].field]):

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from ....schemas.base import Section
+from ....schemas.base import PlanTable
 from ....schemas.errors import InputError
 from ....schemas.peer_review.events import DIMENSIONS, MAX_CONTEXT, ContextReview, Scores
 from ....schemas.peer_review.platform import PLACEHOLDER, ContextFields, Platform, Submission
@@ -27,7 +27,7 @@ class Unreadable(Exception):
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownReview:
     id: Id
     text: str
     review: ContextReview
@@ -40,7 +40,7 @@ class Licence:
     title: str
     text: str
     authors: list[str] | None
-    context: list[Shown]
+    context: list[ShownReview]
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def nest(field: str, value: Any, body: dict[str, Any] | None = None) -> Any:
     return body
 
 
-def spell(fields: Section, **values: Any) -> dict[str, Any]:
+def spell(fields: PlanTable, **values: Any) -> dict[str, Any]:
     """A body with each value where `fields` says, leaving out those that the platform has no field for."""
     body: dict[str, Any] = {}
     for name, value in values.items():
@@ -140,7 +140,7 @@ def read_receipt(field: str, reply: Any) -> str | None:
     return str(_id(get(reply, field), field)) if field else None
 
 
-def _shown(fields: ContextFields, item: Any, place: str) -> Shown:
+def _shown(fields: ContextFields, item: Any, place: str) -> ShownReview:
     id = _id(get(item, fields.id), place + fields.id)
     scores = {dimension: get(item, getattr(fields, dimension)) for dimension in DIMENSIONS}
     try:
@@ -150,7 +150,7 @@ def _shown(fields: ContextFields, item: Any, place: str) -> Shown:
     except ValidationError as error:
         name = str(error.errors()[0]["loc"][-1])
         raise Unreadable(f"{place}{getattr(fields, name, name)} is missing or not valid") from None
-    return Shown(id, _text(get(item, fields.text), place + fields.text), review)
+    return ShownReview(id, _text(get(item, fields.text), place + fields.text), review)
 
 
 def _authors(value: Any, field: str) -> list[str] | None:

@@ -8,7 +8,7 @@ import pytest
 from support.sockets import STREAM, accept_socks, chunk, raw_server, read_request
 
 from studyledger.ledger.models.received import Silence
-from studyledger.ledger.models.transport import Patience, Request, Transport, check_proxy
+from studyledger.ledger.models.transport import OutgoingRequest, Patience, Transport, check_proxy
 from studyledger.schemas import InputError
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}"
@@ -19,7 +19,7 @@ def send(api, address, patience=None, beside=None, headers=None):
     async def attempt():
         transport = Transport(connect_seconds=30)
         transport.prepare(api, address)
-        request = Request("POST", f"{address}/call", headers or {}, b'{"b":1,"a":2}')
+        request = OutgoingRequest("POST", f"{address}/call", headers or {}, b'{"b":1,"a":2}')
         sending = asyncio.create_task(transport.send(api, address, request, patience or Patience(30)))
         if beside:
             await beside()

@@ -8,7 +8,7 @@ from studyledger.ledger.sandbox.server import Request
 from studyledger.ledger.studies.peer_review.prompt import read_review, review_prompt
 from studyledger.ledger.studies.peer_review.simulated_platform import SimulatedPlatform
 from studyledger.ledger.studies.peer_review.simulated_reviewer import Reviewer
-from studyledger.ledger.studies.peer_review.wire import Licence, Shown
+from studyledger.ledger.studies.peer_review.wire import Licence, ShownReview
 from studyledger.schemas.peer_review.events import ContextReview
 
 
@@ -89,7 +89,7 @@ def test_simulated_reviewers_move_towards_the_context_by_the_known_pull(sandbox,
     settings = plan(sandbox=sandbox)
     means, given = [1 + paper % 10 for paper in range(500)], []
     for paper, mean in enumerate(means):
-        context = [Shown("r", "", ContextReview(scores=scores(mean)))] * size
+        context = [ShownReview("r", "", ContextReview(scores=scores(mean)))] * size
         prompt = review_prompt(settings.prompts, Licence("l", "p", f"Paper {paper}", "Text.", None, context))
         given.append(fmean(score for _, score in read_review(Reviewer(settings).review(prompt), size).scores))
     assert linear_regression(means, given).slope == pytest.approx(pull, abs=0.06)
