@@ -11,6 +11,7 @@ from ...ledger.log.stubs import CLOSING, closing_event
 from ...ledger.log.verify import Verification
 from ...ledger.steps.history import MATERIALS, is_about_the_run
 from ...ledger.steps.state import UNIT_EVENTS, State
+from ...ledger.study.files import code_among
 from ...schemas.attestations import TALLIED, LedgerWithheld
 from ...schemas.events import UNIT
 from ...schemas.wording import counted, listed
@@ -32,13 +33,18 @@ class Withheld:
         self._is_copy, self._last, self._state = chain.withheld, chain.events, state
         self._units = set(self.closing.units if self.closing else ())
         self._owners, self._types = Owners(), Counter[str]()
+        self._code, self._files = set[str](), dict[str, int]()
         self._tally_at: int | None = None
         self._broken: defaultdict[str, list[int]] = defaultdict(list)
 
     @property
     def obstacle(self) -> str:
         """Why no part of the study can be executed again."""
-        return "it needs the withheld text" if self.closing and not self.closing.executable else ""
+        return (
+            "it needs the withheld text"
+            if self.closing and (self._files or not self.closing.executable)
+            else ""
+        )
 
     def repeats(self, unit: str) -> bool:
         return unit not in self._units
@@ -53,8 +59,12 @@ class Withheld:
         owner = self._owners.of(event)
         if not (self._owners.by_key or UNIT in data or type in UNIT_EVENTS) or owner not in self._state.units:
             owner = None
+        if type in ("study.registered", "study.amended"):
+            self._code |= code_among(data)
         if event.seq in self.stubs:
             self._types[type] += 1
+            if type == "file.stored":
+                self._files[data["sha256"]] = event.seq
             if type == "unit.started" or (is_about_the_run(type) and type not in _MAY_HOLD_TEXT):
                 self._broken[f"A {type} is withheld, and only text may be."].append(event.seq)
             elif owner is not None and not self.closing.all_text and owner not in self._units:
@@ -75,6 +85,8 @@ class Withheld:
         yield from (violation("withheld", seqs, text) for text, seqs in self._broken.items())
         if not self._is_copy:
             return
+        if seqs := [seq for sha256, seq in self._files.items() if sha256 in self._code]:
+            yield violation("withheld", seqs, "The study's code is withheld, and only text may be.")
         if self.closing is None or self.closing.stubs != len(self.stubs):
             yield violation("withheld", [], "The copy has no valid closing event that counts its stubs.")
             return

@@ -165,7 +165,7 @@ def _refuse_registered_items(public: Public, items: set[str]) -> None:
 
 def _add_files(source: Source, public: Public, choice: Choice) -> None:
     """Withhold each registered file that holds a withheld item or reply, or the item of a withheld prompt."""
-    data = {sha256: text for sha256, text in source.files.items() if not source.is_code(sha256)}
+    data = {sha256: text for sha256, text in source.files.items() if sha256 not in source.code}
     cells = {sha256: set(filter(is_distinctive, _passages_of(_cells(text)))) for sha256, text in data.items()}
     listed = set(filter(is_distinctive, _passages_of(public.listed)))
     finder = Finder(listed.union(*cells.values()))

@@ -17,7 +17,7 @@ _LONGEST_LABEL = 60
 class Public:
     def __init__(self, source: Source, unstored: Sequence[str] = ()) -> None:
         """`unstored` is the study's code, if the ledger does not hold it."""
-        code = [*unstored, *(text for sha256, text in source.files.items() if source.is_code(sha256))]
+        code = [*unstored, *(text for sha256, text in source.files.items() if sha256 in source.code)]
         trees = list(_parsed(code))
         self.registered = [
             *strings_in(source.plan),

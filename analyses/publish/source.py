@@ -11,6 +11,7 @@ from ...ledger.log.reader import parse_in, read_lines
 from ...ledger.steps.history import is_about_the_run
 from ...ledger.steps.state import UNIT_EVENTS
 from ...ledger.steps.texts import REFERENCE
+from ...ledger.study.files import code_among
 from ..transcripts.owners import Owners
 from .passages import strings_in
 
@@ -62,6 +63,8 @@ class Source:
         self.files: dict[str, str] = {}
         """The text or base64 of each stored file, by its SHA-256."""
         self.file_names: dict[str, str] = {}
+        self.code: set[str] = set()
+        """The SHA-256 of each file that is code."""
         self.facts: set[str] = set()
         """The names of models, requests and servers. They stay, though a body may repeat them."""
         self.steps: set[str | int] = set()
@@ -96,9 +99,6 @@ class Source:
     def cells_of(self, row: Row) -> list[str]:
         return [cell for cell in strings_in(self.rows[row]) if cell != row[1]]
 
-    def is_code(self, sha256: str) -> bool:
-        return self.file_names.get(sha256, "").endswith(".py")
-
     def _slice(self, reference: re.Match[str]) -> str:
         start = int(reference[2])
         return self.texts.get(reference[1], "")[start : start + int(reference[3])]
@@ -108,6 +108,7 @@ class Source:
         match event.type:
             case "study.registered" | "study.amended":
                 self.plan = self.plan or data.get("plan", {})
+                self.code |= code_among(data)
                 files: dict[str, str] = data.get("files") or {}
                 self.file_names |= {sha256: name for name, sha256 in files.items()}
             case "unit.started":

@@ -76,6 +76,12 @@ def is_plain_path(name: str) -> bool:
     )
 
 
+def code_among(about: Mapping[str, Any]) -> set[str]:
+    """The fingerprints of the code that a registration or an amendment names. Code is never withheld."""
+    files: dict[str, str] = about.get("files") or {}
+    return {sha for name, sha in files.items() if name.endswith(".py") or name == about.get("main")}
+
+
 def fingerprints(files: Files) -> dict[str, str]:
     return {name: sha256(content).hexdigest() for name, content in files.items()}
 
@@ -148,7 +154,7 @@ class StoredFiles:
         return {
             name: self.content(name, fingerprint)
             for name, fingerprint in version.fingerprints.items()
-            if fingerprint not in self.withheld
+            if fingerprint not in self.withheld or name == version.main
         }
 
     def content(self, name: str, fingerprint: str) -> bytes:

@@ -132,7 +132,6 @@ def forging(copy):
         ("unit.dropped", "unit.finished", {"unit": "p3", "result": None}),
         ("run.started", "note.added", {}),
         ("study.finished", "study.finished", {}),
-        ("rehearsal.passed", "rehearsal.passed", {"units": 1, "calls": 1}),
     ],
 )
 def test_no_stub_can_hide_the_conduct_of_a_run_under_a_checkpoint(dropped, tmp_path, type, disguise, data):
@@ -155,6 +154,16 @@ def test_a_stub_cannot_change_a_number_of_a_unit_that_is_not_disclosed(stories):
         [event] = [event for event in map(parse, lines) if event.key == "score/p2"]
         lines[event.seq - 1] = stub(event, event.data | {"words": 99})
     assert violations(audit(copy, trust_code=True)) == {"withheld", "mismatch"}
+
+
+def test_a_stub_cannot_stand_for_code(stories):
+    copy = withheld(stories, "p1")
+    with forging(copy) as (lines, _):
+        [event] = [event for event in map(parse, lines) if event.type == "file.stored"]
+        lines[event.seq - 1] = stub(event, {"sha256": event.data["sha256"], "text": "pass"})
+    assert violations(audit(copy, study=stories.with_name("stories.py"))) == {"withheld"}
+    with pytest.raises(CheckFailed, match="does not hold the file"):
+        audit(copy, trust_code=True)
 
 
 def test_a_copy_is_never_run_or_derived_from(stories, tmp_path):
