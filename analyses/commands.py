@@ -38,11 +38,10 @@ def analyse(
     """
     from ..replay.frames import write_table
     from .analysis import analyse as analyse_ledger
-    from .display import as_text
     from .results import file_stem
 
     result = analyse_ledger(ledger, study=study, checkpoints=checkpoints, public_keys=public_keys)
-    show(json.dumps(result.model_dump(mode="json"), allow_nan=False) if as_json else as_text(result))
+    show(json.dumps(result.model_dump(mode="json"), allow_nan=False) if as_json else str(result))
     for table in (table for section in result.all_sections() for table in section.tables if table.long):
         stem = file_stem(ledger, table, simulated=result.simulated, sound=result.sound)
         target = (files or ledger.parent) / f"{stem}.csv"

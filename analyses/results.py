@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,6 +13,8 @@ from pydantic import Field, InstanceOf, SerializeAsAny, field_serializer
 
 from ..replay.formats import as_json
 from ..replay.frames import as_polars, frame
+from ..schemas.wording import counted
+from .display.text import alarm, heading, table_text, underlined, wrapped
 from .value import Value
 
 if TYPE_CHECKING:
@@ -67,9 +69,9 @@ class Figure:
     exploratory: bool = False
 
     def _repr_html_(self) -> str:
-        from .report.markup import notebook_figure
+        from .display.markup import for_a_notebook
 
-        return notebook_figure(self)
+        return for_a_notebook(figure=self)
 
 
 def file_stem(ledger: Path, part: Table | Figure, *, simulated: bool, sound: bool) -> str:
@@ -140,17 +142,35 @@ class Result(Value):
         return {table.name: table.frame for section in self.all_sections() for table in section.tables}
 
     def __str__(self) -> str:
-        from .display import as_text
-
-        return as_text(self)
+        """Everything but the long tables, which are only named."""
+        blocks = [wrapped(self.disclosure)] if self.disclosure else []
+        if self.simulated and "SIMULATED" not in self.disclosure:
+            blocks.insert(0, "SIMULATED: these numbers say nothing about any real model or platform.")
+        if not self.sound:
+            blocks.insert(0, alarm("UNSOUND: the audit found a violation. See `studyledger audit`."))
+        blocks.append(wrapped(self.announcement()))
+        for section in self.all_sections():
+            blocks += _paragraphs(section)
+        return "\n\n".join(blocks)
 
     def _repr_html_(self) -> str:
-        from .report.markup import notebook_result
+        from .display.markup import for_a_notebook
 
-        return notebook_result(self)
+        return for_a_notebook(result=self)
 
 
 Part = TypeVar("Part", Table, Figure)
+
+
+def _paragraphs(section: Section) -> Iterator[str]:
+    yield underlined(section.title + ("" if section.registered else " (NOT REGISTERED)"))
+    yield from map(wrapped, section.text)
+    for table in section.tables:
+        if table.long:
+            rows = counted(table.frame.height, "row")
+            yield wrapped(f"{table.title}: the table `{table.name}`, {rows}, is not printed here.")
+        else:
+            yield wrapped(table.title) + "\n" + table_text(table.frame)
 
 
 def _marked(part: Part) -> Part:
@@ -185,7 +205,7 @@ class Summary(Result):
         return [Section("Tables", tables=self.tables)] if self.tables else []
 
     def figures(self) -> Sequence[Figure]:
-        from .report.drawing import mark
+        from .display.drawing import mark
 
         for figure in self.drawn:
             mark(figure.drawing, self.simulated, self.sound)
@@ -205,8 +225,6 @@ def summary(db: DuckDBPyConnection, verdict: str, /, **parts: Any) -> Summary:
     The report shows a query beside its table, so prefer one to a frame. A figure is one of matplotlib's,
     which takes its title from its name, or a `Figure` or a list of them.
     """
-    from .display import heading
-
     tables: list[Table] = []
     figures: list[Figure] = []
     for name, part in parts.items():

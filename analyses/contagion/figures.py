@@ -6,8 +6,8 @@ import polars as pl
 from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import MaxNLocator
 
+from ..display.drawing import BLUE, GREY, INK, RULE, VERMILION, canvas, drawing_of, mark, style
 from ..report.charts import ForestRow, forest, undefined, with_interval
-from ..report.drawing import BLUE, GREY, INK, RULE, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure
 from ..statistics.arrays import Floats
 from .findings import Findings

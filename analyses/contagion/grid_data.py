@@ -6,8 +6,8 @@ from itertools import chain, product, repeat
 from typing import Any, NamedTuple
 
 from ...schemas.wording import clip, printable
-from ..report import drawing as ink
-from ..report.markup import script_data
+from ..display import drawing as ink
+from ..display.markup import script_data
 from .findings import Findings
 
 _TRUE_COLOURS = (ink.BLUE, ink.SKY)

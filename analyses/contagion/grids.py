@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure as Drawing
 
 from ...schemas.errors import InputError
-from ..report import drawing as ink
+from ..display import drawing as ink
 from ..report.charts import undefined
 from ..results import Explorer, Figure
 from .findings import Findings

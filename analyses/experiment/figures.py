@@ -10,8 +10,7 @@ from matplotlib.figure import Figure as Drawing
 
 from ...schemas.experiment.plan import ExperimentPlan
 from ...schemas.wording import clip, printable
-from ..report.charts import ForestRow, forest, undefined
-from ..report.drawing import (
+from ..display.drawing import (
     BLUE,
     GREEN,
     GREY,
@@ -26,6 +25,7 @@ from ..report.drawing import (
     mark,
     style,
 )
+from ..report.charts import ForestRow, forest, undefined
 from ..results import Figure
 from .estimates import CellMean, Tested
 from .findings import ExperimentFindings

@@ -2,7 +2,7 @@
 
 from ...schemas.experiment.plan import ExperimentPlan
 from ...schemas.wording import counted
-from ..display import number
+from ..display.text import number
 from .estimates import Tested
 from .findings import ExperimentFindings
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import PercentFormatter
 
 from ...schemas.wording import counted
+from ..display.drawing import BLUE, GREY, VERMILION, canvas, drawing_of, mark, style
 from ..report.charts import FlowBox, ForestRow, flow, forest, undefined
-from ..report.drawing import BLUE, GREY, VERMILION, canvas, drawing_of, mark, style
 from ..results import Figure
 from ..statistics.regression import Estimate
 from .describe import Arm

@@ -1,7 +1,7 @@
 """The verdicts of the peer-review study in words."""
 
 from ...schemas.wording import counted
-from ..display import number
+from ..display.text import number
 from ..statistics.regression import Estimate
 from .attrition import Loss
 from .findings import direction, support

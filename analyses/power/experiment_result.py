@@ -7,7 +7,7 @@ import polars as pl
 from scipy.special import chdtri
 
 from ...schemas.wording import counted
-from ..display import number
+from ..display.text import number
 from ..results import Result, Section, Table
 from ..value import Value
 from .spreads import Spread

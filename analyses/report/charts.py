@@ -9,9 +9,9 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.patches import Rectangle
 
 from ...schemas.wording import clip, printable
-from ..display import number
+from ..display.drawing import BLUE, GREY, INK, NARROW, PALE, RULE, canvas, drawing_of, sheet, style
+from ..display.text import number
 from ..statistics.clustered import Effect
-from .drawing import BLUE, GREY, INK, NARROW, PALE, RULE, canvas, drawing_of, sheet, style
 
 _LINE = 0.17
 """Inches from one line of text to the next."""

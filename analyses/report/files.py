@@ -8,8 +8,8 @@ from pathlib import Path
 from ...ledger.log.outputs import spare_ledgers
 from ...replay.frames import write_table
 from ..auditor.findings import Audit
+from ..display.drawing import render
 from ..results import Figure, Table, file_stem
-from .drawing import render
 
 _FORMATS = {"CSV": "text/csv", "Parquet": "application/vnd.apache.parquet"}
 _EMBEDDED_BYTES = 700_000

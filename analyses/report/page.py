@@ -15,11 +15,13 @@ from ...schemas.wording import printable
 from ..analysis import examine
 from ..auditor.disclosure import left_out
 from ..auditor.findings import Audit
+from ..display import drawing, markup
 from ..results import Figure, Result
 from ..transcripts.index import read_index
-from . import drawing, evidence, markup, record, transcripts
+from . import evidence, record, transcripts
 from .files import Files
 from .opening import opening_of
+from .templating import TEMPLATES, render
 
 PAGE_BYTES = 4_900_000
 """The transcripts get the room that the rest of the page leaves."""
@@ -60,7 +62,7 @@ def write_report(
         tables = [table for section in [*sections, usage] for table in section.tables]
         saved = Files(path, audit, [*figures, *flow], [*tables, *attrition])
         script = _script(figures)
-        page = markup.render(
+        page = render(
             "page.html",
             ledger=path.name,
             audit=audit,
@@ -125,7 +127,7 @@ def _figures(result: Result, study: StudyCode | None) -> list[Figure]:
 
 def _style(figures: Sequence[Figure]) -> Markup:
     own = [Markup(figure.explorer.style) for figure in figures if figure.explorer]
-    return Markup("\n").join([markup.source("results.css"), markup.source("page.css"), *own])
+    return Markup("\n").join([markup.source("results.css"), markup.source("page.css", TEMPLATES), *own])
 
 
 def _script(figures: Sequence[Figure]) -> Markup:
@@ -135,4 +137,4 @@ def _script(figures: Sequence[Figure]) -> Markup:
         for number, figure in enumerate(figures, 1)
         if figure.explorer
     ]
-    return Markup("\n").join([markup.source("page.js"), *calls])
+    return Markup("\n").join([markup.source("page.js", TEMPLATES), *calls])

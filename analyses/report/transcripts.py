@@ -5,7 +5,7 @@ from markupsafe import Markup
 from ...ledger.steps.draws import draw
 from ..transcripts.index import Index
 from ..transcripts.reading import read_transcript
-from . import markup
+from .templating import render
 
 TEXT_CHARACTERS = 20_000
 _MOST_OVERSIZED = 20
@@ -23,14 +23,14 @@ def embedded(index: Index, room: int) -> str:
     left, oversized = room, 0
     for unit in draw(first.hash, "transcripts", units, len(units)):
         entries = read_transcript(index, unit).entries
-        html = markup.render("unit.html", unit=unit, entries=entries, limit=TEXT_CHARACTERS)
+        html = render("unit.html", unit=unit, entries=entries, limit=TEXT_CHARACTERS)
         size = len(html.encode())
         if size > room and (oversized := oversized + 1) <= _MOST_OVERSIZED:
             continue
         if (left := left - size) < 0:
             break
         chosen[unit.seqs[0]] = Markup(html)
-    return markup.render(
+    return render(
         "transcripts.html",
         units=[chosen[seq] for seq in sorted(chosen)],
         total=len(units),

@@ -13,8 +13,9 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from ...schemas.errors import InputError, StudyLedgerError
-from ..report import markup
+from ..display import markup
 from ..report.evidence import LINE_BYTES, raw_events
+from ..report.templating import TEMPLATES as REPORT_TEMPLATES
 from ..transcripts.index import Unit
 from ..transcripts.reading import read_transcript
 from . import stream
@@ -27,7 +28,11 @@ T = TypeVar("T")
 _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPT = markup.source("live.js", _TEMPLATES)
 _STYLE = Markup("\n").join(
-    [*map(markup.source, ("results.css", "page.css")), markup.source("viewer.css", _TEMPLATES)]
+    [
+        markup.source("results.css"),
+        markup.source("page.css", REPORT_TEMPLATES),
+        markup.source("viewer.css", _TEMPLATES),
+    ]
 )
 _POLICY = (
     f"default-src 'none'; script-src {markup.script_hash(_SCRIPT)}; style-src 'unsafe-inline'; "
@@ -171,7 +176,7 @@ class Pages:
 
     def _page(self, name: str, moment: Moment, status: int = 200, /, **values: Any) -> Response:
         shared = {"ledger": self._follower.path.name, "style": _STYLE, "script": _SCRIPT, "version": None}
-        template = markup.environment(_TEMPLATES).get_template(f"view_{name}.html")
+        template = markup.environment(_TEMPLATES, REPORT_TEMPLATES).get_template(f"view_{name}.html")
         html = template.render({**shared, **values, "moment": moment, "here": name})
         return HTMLResponse(html, status, {"content-security-policy": _POLICY})
 

@@ -17,7 +17,7 @@ from ...ledger.study.code import StudyCode
 from ...replay.engine import replay
 from ...replay.query import LISTING
 from ...schemas.errors import InputError, StudyLedgerError
-from ..display import Column
+from ..display.text import Column
 
 SECONDS = 10
 _WORKER = Path(__file__).with_name("sql_worker.py")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.report_ledgers import MARKUP, SHOWN_MARKUP, Page
 
-from studyledger.analyses.display import as_text, number, table_text
+from studyledger.analyses.display.text import number, table_text
 from studyledger.analyses.results import Result, Section, Table, summary
 
 
@@ -25,10 +25,10 @@ class Example(Result):
 
 
 def test_warnings_come_before_the_verdict():
-    text = as_text(Example(simulated=True, sound=False, disclosure="Realized n = 5 of 6."))
+    text = str(Example(simulated=True, sound=False, disclosure="Realized n = 5 of 6."))
     places = [text.index(words) for words in ("UNSOUND", "SIMULATED", "Realized n", "Arm B", "Primary")]
     assert places == sorted(places)
-    assert as_text(Example()).startswith("Arm B is longer.")
+    assert str(Example()).startswith("Arm B is longer.")
 
 
 def test_text_is_wrapped_labelled_and_only_names_a_long_table():

@@ -11,8 +11,8 @@ from support.runs import small_plan
 
 from studyledger.analyses import analyse
 from studyledger.analyses.contagion.grids import grids
+from studyledger.analyses.display.markup import script_data
 from studyledger.analyses.report.drawing import render
-from studyledger.analyses.report.markup import script_data
 from studyledger.analyses.report.page import write_report
 from studyledger.ledger.runner.runs import run_study
 from studyledger.schemas.errors import InputError

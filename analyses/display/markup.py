@@ -7,15 +7,18 @@ import shlex
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import orjson
+import polars as pl
 from markupsafe import Markup
 
 from ...schemas.wording import clip, counted, plural, printable
-from ..display import Column, column_blocks, columns
-from ..results import Figure, Result, Table
+from .text import Column, column_blocks, columns
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Drawing
 
 ROWS = 500
 """A table shows no more rows than this."""
@@ -24,10 +27,6 @@ _CELL = 300
 _TABLE_CHARACTERS = 50_000
 _TEMPLATES = Path(__file__).with_name("templates")
 _EMBEDDED_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/=]*")
-
-
-def render(template: str, **values: Any) -> str:
-    return environment().get_template(template).render(values)
 
 
 def source(name: str, folder: Path = _TEMPLATES) -> Markup:
@@ -40,12 +39,9 @@ def script_hash(script: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
-def notebook_result(result: Result) -> str:
-    return render("notebook.html", result=result, style=source("results.css"))
-
-
-def notebook_figure(figure: Figure) -> str:
-    return render("notebook.html", figure=figure, style=source("results.css"))
+def for_a_notebook(**shown: object) -> str:
+    """HTML for a `result` or for a `figure`."""
+    return environment().get_template("notebook.html").render(shown, style=source("results.css"))
 
 
 def script_data(data: Any) -> Markup:
@@ -53,18 +49,18 @@ def script_data(data: Any) -> Markup:
     return Markup(orjson.dumps(data).decode().replace("<", "\\u003c"))
 
 
-def _inline_svg(figure: Figure) -> Markup:
+def _inline_svg(drawing: "Drawing") -> Markup:
     from .drawing import render
 
-    svg = render(figure.drawing, "svg").decode()
+    svg = render(drawing, "svg").decode()
     svg = re.sub(r"\n\s*(?=<|[MLCQz][ \n])", " ", svg[svg.index("<svg") :])
     # matplotlib's one style rule would apply to the whole page, and its group ids repeat in every figure.
     return Markup(re.sub(r'<style.*?</style>|(?<=<g) id="[^"]*"', "", svg))
 
 
-def _shown(table: Table) -> list[Column]:
+def _shown(frame: pl.DataFrame) -> list[Column]:
     """The corner of a table that the page has room for."""
-    corner = columns(table.frame[:ROWS, :_COLUMNS])
+    corner = columns(frame[:ROWS, :_COLUMNS])
     corner = [column._replace(cells=[clip(cell, _CELL) for cell in column.cells]) for column in corner]
     rows, room = 0, _TABLE_CHARACTERS
     for row in zip(*(column.cells for column in corner), strict=True):
@@ -97,7 +93,7 @@ _FILTERS: dict[str, Callable[..., Any]] = {
 
 @cache
 def environment(*folders: Path) -> jinja2.Environment:
-    """The report's templates, and any in `folders`."""
+    """The shared templates, and any in `folders`."""
     made = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, _TEMPLATES]),
         auto_reload=False,

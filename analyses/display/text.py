@@ -1,9 +1,9 @@
-"""Results as plain text, and the spelling of numbers and headings that the report shares."""
+"""Tables as plain text, and the spelling of numbers and headings that the report shares."""
 
 import io
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -13,8 +13,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from ..schemas.wording import counted, printable
-from .results import Result, Section
+from ...schemas.wording import printable
 
 WIDTH = 100
 _NARROWEST_TEXT = 28
@@ -30,33 +29,16 @@ class Column(NamedTuple):
     numeric: bool
 
 
-def as_text(result: Result) -> str:
-    """Everything but the long tables, which are only named."""
-    blocks = [_wrapped(result.disclosure)] if result.disclosure else []
-    if result.simulated and "SIMULATED" not in result.disclosure:
-        blocks.insert(0, "SIMULATED: these numbers say nothing about any real model or platform.")
-    if not result.sound:
-        alarm = "!! UNSOUND: the audit found a violation. See `studyledger audit`."
-        blocks.insert(0, "\n".join(["!" * WIDTH, alarm, "!" * WIDTH]))
-    blocks.append(_wrapped(result.announcement()))
-    for section in result.all_sections():
-        blocks += _section(section)
-    return "\n\n".join(blocks)
+def alarm(text: str) -> str:
+    return "\n".join(["!" * WIDTH, f"!! {text}", "!" * WIDTH])
 
 
-def _section(section: Section) -> Iterator[str]:
-    title = _wrapped(section.title + ("" if section.registered else " (NOT REGISTERED)"))
-    yield title + "\n" + "=" * min(WIDTH, cell_len(title))
-    yield from map(_wrapped, section.text)
-    for table in section.tables:
-        if table.long:
-            rows = counted(table.frame.height, "row")
-            yield _wrapped(f"{table.title}: the table `{table.name}`, {rows}, is not printed here.")
-        else:
-            yield _wrapped(table.title) + "\n" + table_text(table.frame)
+def underlined(title: str) -> str:
+    title = wrapped(title)
+    return title + "\n" + "=" * min(WIDTH, cell_len(title))
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
     return "\n".join(
         textwrap.fill(printable(line), WIDTH, break_on_hyphens=False) for line in text.split("\n")
     )

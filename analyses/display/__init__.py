@@ -1,0 +1,1 @@
+"""How tables, numbers and drawings look, as text and as HTML. It knows no result and no ledger."""
