@@ -167,7 +167,7 @@ def _about_files(code: StudyCode | None) -> dict[str, Any]:
         "study_sha256": code.sha256,
         "main": code.main,
         "files": fingerprints(code.files),
-        "packages": {} if code.is_draft else packages_of(code.files, code.main),
+        "packages": {} if code.is_draft else packages_of(code.files, code.main, code.folder),
     }
 
 

@@ -78,6 +78,8 @@ def rehearse(
     setup: Setup, seed: str, formats: dict[str, int] | None, known_files: Iterable[str] = ()
 ) -> Rehearsal:
     """Run the study, then execute it again from that log, as a resume and the audit will."""
+    if setup.code and setup.code.is_draft:
+        setup = setup.run_from(setup.code.scratch_copy())
     study, plan, code, result = setup.study, setup.plan, setup.code, Rehearsal(setup)
     calm = plan.sandbox.model_copy(update={"block": (), "refuse": (), "fault_rate": 0, "latency_ms": 0})
     keys = known_keys(plan)
@@ -162,7 +164,7 @@ def _register_files(result: Rehearsal, known: Iterable[str], keys: Iterable[str]
     draft = result.setup.code
     if draft is None or not draft.is_draft:
         return ""
-    files, reasons = files_of(draft, known, keys)
+    files, reasons = files_of(draft, result.setup.plan, known, keys)
     left_out = "".join(f" {name} is not registered, because {why}." for name, why in reasons.items())
     try:
         result.setup = result.setup.run_from(StudyCode.apart(draft.path, files))

@@ -46,7 +46,8 @@ def explain(error: BaseException) -> str:
     text = f"{type(error).__name__}: {error}{place}"
     if isinstance(error, FileNotFoundError):
         text += (
-            ". A study reads only its registered files, by paths from its own folder. Declare a file that "
-            'Python does not open itself, or that the rehearsal did not reach: Study(…, files=["data/*.csv"])'
+            ". A study reads only its registered files, by paths from its own folder. Put it beside the "
+            "study's file. If Python does not open it itself, or the rehearsal did not reach it, declare it: "
+            'Study(…, files=["data/*.csv"])'
         )
     return text

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Generator
 from contextlib import chdir, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from tempfile import mkdtemp
@@ -20,7 +21,9 @@ from ..steps.signals import EXITS, explain
 from ..steps.state import State
 from .definition import Study, built_in_names
 from .files import Files, StoredFiles, Version, differ, fingerprints, is_plain_path, read_file, write_files
-from .watch import Watch, installed_folders, watching
+from .modules import PACKAGE, OwnModules
+from .scratch import copy_folder
+from .watch import Watch, watching
 
 UNSAVED = "0" * 64
 """The fingerprint of a study that has no file, as in a notebook."""
@@ -40,7 +43,7 @@ class StudyCode:
         self.watch = Watch(folder) if folder else None
         self.is_draft = self.from_ledger = False
         self._study = study
-        self._modules: dict[str, ModuleType] = {}
+        self._modules = OwnModules(folder) if folder else None
         self._depth = 0
 
     @classmethod
@@ -59,6 +62,17 @@ class StudyCode:
         write_files(parent / "study", files)
         return code
 
+    def scratch_copy(self) -> "StudyCode":
+        """This draft, in a copy of its folder that is thrown away with all that it writes there."""
+        assert self.watch is not None
+        parent = Path(mkdtemp(prefix="studyledger-")).resolve()
+        code = StudyCode(self.path, self.files, parent / "study")
+        weakref.finalize(code, _remove_copy, parent, None, os.getpid())
+        copy_folder(self.watch.source, parent / "study")
+        code.is_draft, code.watch = True, Watch(parent / "study", self.watch.source)
+        code.watch.read = {**dict.fromkeys(self.imported), **self.watch.read}
+        return code
+
     def __fspath__(self) -> str:
         return str(self.path)
 
@@ -68,6 +82,10 @@ class StudyCode:
     @property
     def sha256(self) -> str:
         return sha256(self.files[self.main]).hexdigest() if self.files else UNSAVED
+
+    @cached_property
+    def _name(self) -> str:
+        return f"studyledger_study_{self.sha256}"
 
     @property
     def study(self) -> Study:
@@ -80,8 +98,7 @@ class StudyCode:
     @property
     def imported(self) -> list[str]:
         """The modules that it has imported from its folder, by path from there."""
-        files = (getattr(module, "__file__", None) for module in self._modules.values())
-        return [Path(file).relative_to(self.folder or "").as_posix() for file in files if file]
+        return self._modules.files if self._modules else []
 
     @contextmanager
     def active(self) -> Generator[None]:
@@ -89,64 +106,37 @@ class StudyCode:
         with _one_at_a_time:
             self._depth += 1
             try:
-                if self.folder and self.watch and self._depth == 1:
-                    with chdir(self.folder), self._own_modules(self.folder), watching(self.watch):
+                if self.folder and self.watch and self._modules and self._depth == 1:
+                    with chdir(self.folder), self._modules.imported(self._name), watching(self.watch):
                         yield
                 else:
                     yield
             finally:
                 self._depth -= 1
 
-    @contextmanager
-    def _own_modules(self, folder: Path) -> Generator[None]:
-        """Its helper modules hide any others of the same names, such as those of an earlier version."""
-        names = {path.stem for path in folder.iterdir() if path.suffix == ".py" or path.is_dir()}
-
-        def replaceable() -> dict[str, ModuleType]:
-            found = {n: m for n, m in sys.modules.copy().items() if n.partition(".")[0] in names}
-            return {
-                n: m for n, m in found.items() if (at := _place(m)) and not at.startswith(installed_folders())
-            }
-
-        hidden = {
-            name: module for name, module in replaceable().items() if not name.startswith("studyledger")
-        }
-        for name in hidden:
-            del sys.modules[name]
-        sys.modules.update(self._modules)
-        sys.path.insert(0, str(folder))
-        writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-        try:
-            yield
-        finally:
-            sys.dont_write_bytecode = writes_bytecode
-            sys.path[:] = [
-                entry for index, entry in enumerate(sys.path) if index != sys.path.index(str(folder))
-            ]
-            sys.path_importer_cache.pop(str(folder), None)
-            inside = os.path.join(folder, "")
-            self._modules = {n: m for n, m in replaceable().items() if _place(m).startswith(inside)}
-            for name in self._modules:
-                del sys.modules[name]
-            sys.modules.update(hidden)
-
     def _load(self) -> Study:
-        module, file = ModuleType(f"studyledger_study_{self.sha256}"), self.path
+        module, file = ModuleType(self._name), self.path
         module.__file__ = str(self.folder / self.main if self.folder else file)
+        module.__package__ = PACKAGE if self.folder else None
         sys.modules[module.__name__] = module
         try:
             exec(compile(self.files[self.main], module.__file__, "exec"), module.__dict__)
         except (Exception, *EXITS) as error:
             if isinstance(error, KeyboardInterrupt):
                 raise
-            raise InputError(f"{file} cannot be loaded: {explain(error)}") from error
+            hint = ""
+            if isinstance(error, ModuleNotFoundError) and error.name == file.absolute().parent.name:
+                hint = ". Import a module beside it without the folder's name, as in `from . import helper`."
+            raise InputError(f"{file} cannot be loaded: {explain(error)}{hint}") from error
         study = getattr(module, "study", None)
         if not isinstance(study, Study):
             raise InputError(
                 f"{file} must define `study = Study(name, plan, protocol)`. See `studyledger init study`."
             )
         own: dict[str, Any] = {
-            field: getattr(module, name) for name, field in _MODULE_NAMES.items() if hasattr(module, name)
+            field: value
+            for name, field in _MODULE_NAMES.items()
+            if not isinstance(value := getattr(module, name, module), ModuleType)  # as by `import simulate`
         }
         return _checked(replace(study, **own), file)
 
@@ -204,18 +194,13 @@ def _checked(study: Study, source: object) -> Study:
     return study
 
 
-def _place(module: ModuleType) -> str:
-    names = vars(module)
-    return names.get("__file__") or next(iter(names.get("__path__", ())), "")
-
-
-def _remove_copy(parent: Path, registered: frozenset[str], owner: int) -> None:
-    """What the study itself wrote is kept."""
+def _remove_copy(parent: Path, registered: frozenset[str] | None, owner: int) -> None:
+    """What a study wrote beside its `registered` files is kept."""
     if os.getpid() != owner:
         return
     folder = parent / "study"
     files = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    if written := [name for name in files if name not in registered and not name.endswith(".pyc")]:
+    if registered and (written := [n for n in files if n not in registered and not n.endswith(".pyc")]):
         print(f"The study wrote {written[0]} in its private folder, which is kept: {folder}", file=sys.stderr)
     else:
         shutil.rmtree(parent, ignore_errors=True)

@@ -6,24 +6,31 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from glob import glob
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from pathlib import Path
+from typing import cast
 
 from ...schemas.errors import InputError
+from ...schemas.plan import Plan
+from ...schemas.wording import listed
 from .code import StudyCode
 from .files import Files, collect
-from .watch import installed_folders
+from .watch import Watch, installed_folders
 
 _DATA_FILE = re.compile(
     r"(?i)\.(?:[ct]sv|(?:nd)?jsonl?|parquet|arrow|feather|xlsx?|(?:duck)?db|sqlite3?|h5|png|jpe?g)$"
 )
 
 
-def files_of(draft: StudyCode, known: Iterable[str], keys: Iterable[str]) -> tuple[Files, dict[str, str]]:
+def files_of(
+    draft: StudyCode, plan: Plan, known: Iterable[str], keys: Iterable[str]
+) -> tuple[Files, dict[str, str]]:
     """The files to register, and why others that it read are left out. `known` were registered before."""
-    folder = draft.folder or Path()
-    names = [draft.main, *draft.imported, *(draft.watch.read if draft.watch else ())]
-    names += [name for name in known if (folder / name).is_file()]
+    assert draft.watch is not None
+    folder, declared = draft.watch.source, set[str]()
+    names = [*draft.imported, *draft.watch.read, *_sql_file(draft), *known]
+    names = [name for name in names if (folder / name).is_file()]
     for pattern in draft.study.files:
         if os.path.isabs(pattern) or ".." in Path(pattern).parts:
             raise InputError(f"The study declares {pattern}, which is outside its folder. Move it there.")
@@ -32,18 +39,39 @@ def files_of(draft: StudyCode, known: Iterable[str], keys: Iterable[str]) -> tup
         ]
         if not found:
             raise InputError(f"The study declares the files {pattern!r}, and {folder} holds none.")
-        names += [path.relative_to(folder).as_posix() for path in found]
-    files, left_out = collect(folder, [draft.main, *sorted(set(names) - {draft.main})], keys)
+        declared.update(path.relative_to(folder).as_posix() for path in found)
+    _refuse_partial_listings(draft.watch, set(names) | {draft.main}, declared)
+    files, left_out = collect(folder, [draft.main, *sorted({*names, *declared} - {draft.main})], keys)
     if draft.main in left_out:
         raise InputError(
             f"{draft.path} cannot be registered, because {left_out[draft.main]}. A key belongs in the "
             "environment."
         )
-    _refuse_absolute_paths(files, draft)
+    _refuse_absolute_paths(files, draft, plan)
     return files, left_out
 
 
-def packages_of(files: Files, main: str) -> dict[str, str]:
+def _sql_file(draft: StudyCode) -> list[str]:
+    """The engine opens this one for the study, so the watch passes over it."""
+    if not isinstance(tables := draft.study.tables, Path) or draft.folder is None:
+        return []
+    path = draft.folder / tables
+    return [path.relative_to(draft.folder).as_posix()] if path.is_relative_to(draft.folder) else []
+
+
+def _refuse_partial_listings(watch: Watch, read: set[str], declared: set[str]) -> None:
+    """In the private folder, a listing would silently lack the files that the rehearsal did not read."""
+    for pattern in sorted(watch.listed):
+        found = {Path(name).as_posix() for name in glob(pattern, root_dir=watch.source, recursive=True)}
+        unread = [name for name in sorted(found - read) if (watch.source / name).is_file()]
+        if unread and not found & declared:
+            raise InputError(
+                f"The study lists {pattern}, and the rehearsal did not read {listed(unread)}. It will see "
+                f'only its registered files, so declare those that it needs: Study(…, files=["{pattern}"]).'
+            )
+
+
+def packages_of(files: Files, main: str, folder: Path) -> dict[str, str]:
     """The version of each installed package that the study's code imports."""
     modules: set[str] = set()
     for _, node in _nodes(files, main):
@@ -57,14 +85,14 @@ def packages_of(files: Files, main: str) -> dict[str, str]:
         try:
             packages[module] = version(module)
         except PackageNotFoundError:
-            packages |= {name: version(name) for name in _distributions_of(module)}
+            packages |= {name: version(name) for name in _distributions_of(module, folder)}
     return packages
 
 
-def _distributions_of(module: str) -> list[str]:
+def _distributions_of(module: str, folder: Path) -> list[str]:
     names = packages_distributions().get(module, [])
     file: str = getattr(sys.modules.get(module), "__file__", None) or ""
-    if file and not names and not file.startswith(installed_folders()):
+    if file and not names and not file.startswith((*installed_folders(), os.path.join(folder, ""))):
         raise InputError(
             f"The study imports {file}, which is neither installed nor in the study's folder, "
             "so it cannot be registered. Move it beside the study's file."
@@ -72,10 +100,11 @@ def _distributions_of(module: str) -> list[str]:
     return names
 
 
-def _refuse_absolute_paths(files: Files, draft: StudyCode) -> None:
+def _refuse_absolute_paths(files: Files, draft: StudyCode, plan: Plan) -> None:
     """A native reader opens a file unseen. By an absolute path it would reach past the private folder."""
     nodes = (node for _, node in _nodes(files, draft.main) if isinstance(node, ast.Constant))
-    texts = {node.value for node in nodes if isinstance(node.value, str) and len(node.value) < 4096}
+    values = plan.model_dump(mode="json", exclude={"battery", *plan.item_tables()})  # Those are frozen.
+    texts = {text for text in _texts([*(node.value for node in nodes), values]) if len(text) < 4096}
     texts |= {quoted for text in texts for quoted in re.findall(r"['\"]([/~][^'\"]+)", text)}  # as in SQL
     absolute = [path for path in map(os.path.expanduser, texts) if os.path.isabs(path) and "\0" not in path]
     names = [text.lstrip("/") for text in texts if _DATA_FILE.search(text)]
@@ -88,6 +117,14 @@ def _refuse_absolute_paths(files: Files, draft: StudyCode) -> None:
                 "Put it beside the study's file, open it by a path from there, and declare it: "
                 f'Study(…, files=["{Path(path).name}"]).'
             )
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for inner in cast("Iterable[object]", value.values() if isinstance(value, dict) else value):
+            yield from _texts(inner)
 
 
 def _nodes(files: Files, main: str) -> Iterator[tuple[str, ast.AST]]:
