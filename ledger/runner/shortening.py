@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import orjson
 
-from ..steps.texts import OPENING, reference, with_strings
+from ..steps.texts import REFERENCE, reference, with_strings
 
 SHORT_REQUEST = 2048
 """In bytes. A shorter request, or a shorter start of a conversation, stays as it is for `grep` and `jq`."""
@@ -108,7 +108,7 @@ class Shortener:
         if len(encoded := orjson.dumps(data["request"])) < SHORT_REQUEST:
             return data
         data = {**data, **self._continued(unit, key, data["request"])}
-        if OPENING.encode() in encoded:  # It could be taken for a reference.
+        if "⟦".encode() in encoded and REFERENCE.search(encoded.decode()):  # It would be expanded.
             return data
         request = with_strings(data["request"], self._referring)
         return data if request == data["request"] else {**data, "request": request, "texts": True}

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-OPENING = "⟦"
 REFERENCE = re.compile(r"⟦([0-9a-f]+):(\d{1,9}):(\d{1,9})⟧")
 
 

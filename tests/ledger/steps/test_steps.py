@@ -165,3 +165,9 @@ def test_any_shortened_request_gives_the_whole_one_back(seed):
         wholes[key] = {"messages": messages, "system": chance.choice(pieces)}
         stored = shortener.shorten("unit", key, {"request": wholes[key]})
         assert whole_request(stored, texts.__getitem__, wholes.__getitem__) == wholes[key]
+
+
+def test_a_document_with_brackets_like_those_of_a_reference_is_stored_once():
+    shortener, document = Shortener(lambda id, text: None), "⟦e⟧ is " + random.Random(0).randbytes(9000).hex()
+    stored = [shortener.shorten(key, key, {"request": {"system": document + key}}) for key in "abc"]
+    assert len(stored[-1]["request"]["system"]) < 50
