@@ -1,14 +1,18 @@
 """Starting a ledger from an earlier one: what differs, how much data existed, and what is left to pay for."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
+from pydantic import ValidationError
+
 from ...schemas.errors import InputError
+from ...schemas.plan import Plan
 from ...schemas.wording import counted, listed
 from ..log.stubs import require_original
 from ..log.verify import verify
 from ..models.keys import known_keys
-from ..steps.differences import differences
+from ..steps.differences import Difference, differences
 from ..steps.history import History, read_history
 from ..steps.performer import WorkStep
 from ..steps.signals import Halt, explain
@@ -16,7 +20,7 @@ from ..steps.state import BATTERY, State
 from ..study.code import active
 from ..study.diffs import file_changes
 from ..study.files import Files, StoredFiles
-from ..study.plans import plan_values
+from ..study.plans import plan_values, stored_plan
 from .live import LivePerformer
 from .lock import is_running
 from .reuse import Earlier
@@ -27,6 +31,23 @@ from .trial import NoCalls, throwaway
 
 def open_earlier(path: Path, pinned: dict[str, Any] | None = None) -> Earlier:
     """The earlier ledger: all of it, or as far as a derived ledger has `pinned` it."""
+    return with_its_source(read_earlier(path, pinned))
+
+
+def with_its_source(history: History) -> Earlier:
+    """A derived ledger that did not finish has not taken over all that its own source had paid for."""
+    path, derived = history.path, history.state.derived
+    if derived is None or history.state.stage == "finished":
+        return Earlier(path, history)
+    if not (source := path.parent / Path(derived["ledger"]).name).exists() or source == path:
+        raise InputError(
+            f"{path.name} did not finish, so some outcomes may be only in {source.name}, which it is "
+            "derived from. Put that ledger beside it."
+        )
+    return Earlier(path, history, open_earlier(source, derived))
+
+
+def read_earlier(path: Path, pinned: dict[str, Any] | None) -> History:
     if pinned is None:
         require_original(path)
         history = read_history(path.absolute(), whole=True)
@@ -36,7 +57,7 @@ def open_earlier(path: Path, pinned: dict[str, Any] | None = None) -> Earlier:
             )
         if history.state.stage in ("unregistered", "imported"):
             raise InputError(f"{path} holds no run of a study, so nothing can be derived from it.")
-        return Earlier(path, history)
+        return history
     if not path.exists() or verify(path, until=pinned["events"]).head != pinned["head"]:
         raise InputError(
             f"This ledger is derived from {pinned['ledger']}, with head {pinned['head']}, and {path} is not "
@@ -44,7 +65,7 @@ def open_earlier(path: Path, pinned: dict[str, Any] | None = None) -> Earlier:
         )
     history = History(path.absolute())
     history.catch_up(until=pinned["events"])
-    return Earlier(path, history)
+    return history
 
 
 def derivation(setup: Setup, earlier: Earlier, reason: str) -> dict[str, Any]:
@@ -95,19 +116,34 @@ def forecast(setup: Setup, earlier: Earlier, seed: str) -> str:
         if pause
         else "No new call is needed"
     )
-    return f"{counted(reused, 'call')} can be reused from {earlier.path}. {left}."
+    return f"{counted(reused, 'call')} can be reused from {earlier.path.name}. {left}."
 
 
 def _plan_changes(setup: Setup, state: State) -> list[str]:
-    old, new = state.plan, plan_values(setup.plan)
-    changes = [
-        "{} from {} to {}".format(change.key, *change.sides())
-        for change in differences(_with_keys_of(new, old), _with_keys_of(old, new))
-        if not change.key.startswith(("operations.", "sandbox.", f"{BATTERY}.sha256"))
-    ]
+    changed = plan_differences(_with_later_keys(setup, state), plan_values(setup.plan))
+    changes = ["{} from {} to {}".format(change.key, *change.sides()) for change in changed]
     if (version := state.versions["protocol"]) != setup.study.version:
         changes.append(f"the protocol from version {version} to {setup.study.version}")
     return changes
+
+
+def plan_differences(old: dict[str, Any], new: dict[str, Any]) -> list[Difference]:
+    """Those that concern the design or the analysis."""
+    return [
+        change
+        for change in differences(_with_keys_of(new, old), _with_keys_of(old, new))
+        if not change.key.startswith(("operations.", "sandbox.", f"{BATTERY}.sha256"))
+    ]
+
+
+def _with_later_keys(setup: Setup, state: State) -> dict[str, Any]:
+    """The earlier plan. A key that studyledger has gained since is no difference while it has its default."""
+    if state.engine == 1:
+        with suppress(ValidationError):
+            filled = plan_values(stored_plan(setup.study.plan, state.plan))
+            known = {*state.plan, *(Plan.model_fields if setup.code else filled)}
+            return {name: value for name, value in filled.items() if name in known}
+    return state.plan
 
 
 def _with_keys_of(other: Any, value: Any) -> Any:

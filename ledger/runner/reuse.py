@@ -34,13 +34,15 @@ def same_request(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
 
 
 class Earlier:
-    def __init__(self, path: Path, history: History) -> None:
-        self.path, self.history = path, history
+    def __init__(self, path: Path, history: History, source: "Earlier | None" = None) -> None:
+        """`source` is the ledger that this one is derived from, for the steps that this one did not reach."""
+        self.path, self.history, self._source = path, history, source
         self._steps: dict[tuple[str, str], list[int]] = {}
         for step, offsets in history.steps():
             if step[0] in ("model.", "http.", "work."):
                 self._steps.setdefault(step, []).extend(offsets)
-        self._effects = {_effect(event.data) for event in self._requests_with_effects()}
+        self._effects: set[bytes] = {_effect(event.data) for event in self._requests_with_effects()}
+        self._effects.update(source._effects if source else ())
         self._reusing = 0
 
     @property
@@ -48,6 +50,8 @@ class Earlier:
         return max(len(self._effects), (self.history.state.derived or {}).get("effects", 0))
 
     def events(self, family: str, key: str) -> list[Event]:
+        if self._source and (family, key) not in self._steps:
+            return self._source.events(family, key)
         return [self.history.step_at(offset) for offset in self._steps.get((family, key), ())]
 
     def model_outcome(self, key: str, intent: Mapping[str, Any]) -> Event | None:

@@ -18,6 +18,8 @@ from ..study.definition import Study, find_study
 from ..study.materials import Materials, read_materials, with_materials
 from ..study.plans import check_plan, plan_values, read_values, stored_plan
 
+_CAPS = ("max_calls", "max_usd")
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -26,7 +28,7 @@ class Setup:
     materials: Materials
     code: StudyCode | None = None
     stated: Sequence[str] = ()
-    """The top-level keys of the plan that were not left to their defaults."""
+    """The top-level keys of the plan, and the caps, that were not left to their defaults."""
     given: Any = None
     """The values in the plan that the caller gave, if there was one."""
 
@@ -73,6 +75,7 @@ def set_up(
         plan = check_plan(study, values, source, folder=folder, registered=registered)
         # A derived ledger reads its tables afresh, unless it has only the earlier ledger to go by.
         kept = earlier if earlier and given is None and (code is None or code.from_ledger) else None
+        stated += [f"operations.{cap}" for cap in _CAPS if getattr(plan.operations, cap) is not None]
         materials = read_materials(
             plan, folder_of, state if registered else kept, earlier if given is None else None
         )
@@ -86,12 +89,24 @@ def _values(
     if given is not None and not isinstance(given, Plan):
         return read_values(Path(given), code), str(given), Path(given).absolute().parent
     values = plan_values(given) if given else state.plan
-    if earlier and not values:  # Where the earlier plan took a default, the changed study's default holds.
-        stated = (earlier.registration or {}).get("stated")
-        values = {k: v for k, v in earlier.plan.items() if stated is None or code is None or k in stated}
+    if earlier and not values:
+        values = _stated_values(earlier) if code else earlier.plan
     if code and not values.get("study"):
         values = {**values, "study": code.study.name}
     return values, "The plan", Path.cwd()
+
+
+def _stated_values(earlier: State) -> dict[str, Any]:
+    """Where the earlier plan took a default, the changed study's default holds, and so do its caps."""
+    registration = earlier.registration or {}
+    if (stated := registration.get("stated")) is None:
+        return earlier.plan
+    values = {name: value for name, value in earlier.plan.items() if name in stated}
+    if "operations" in values:
+        first, last = registration["plan"]["operations"], values["operations"]
+        computed = [cap for cap in _CAPS if f"operations.{cap}" not in stated and first[cap] == last[cap]]
+        values["operations"] = {name: value for name, value in last.items() if name not in computed}
+    return values
 
 
 def _registered_plan(study: Study, state: State) -> Plan:

@@ -1,5 +1,7 @@
 """A ledger that reuses the outcomes of an earlier one."""
 
+from pathlib import Path
+
 import pytest
 from support import events
 from support.own_studies import write_study
@@ -92,3 +94,44 @@ def test_a_request_that_had_an_effect_is_reused_and_never_repeated(tmp_path, old
     other = PeerReviewPlan(**values, platform={"request": {"context_size": "size"}})
     with pytest.raises(InputError, match="not sent again"):
         run_study(tmp_path / "third.jsonl", other, earlier=old, reason="A field", sandbox=True)
+
+
+def test_a_reply_cannot_be_swapped_by_leaving_out_its_mark_nor_a_difference_be_hidden(tmp_path, old, new):
+    run_study(old, small_plan(tmp_path, n=1), sandbox=True)
+    run_study(new, small_plan(tmp_path, n=1, generations=3), earlier=old, reason="More", sandbox=True)
+    logged = events(new)
+    reply = next(e for e in logged if e["type"] == "model.responded")["data"]
+    reply["response"]["id"] = "another"
+    del reply["reused"]
+    assert "derived" in violations(audit(rewrite(tmp_path / "forged.jsonl", logged), earlier=old))
+    logged = events(new)
+    logged[1]["data"]["derived"]["changes"] = []
+    found = audit(rewrite(tmp_path / "forged.jsonl", logged), earlier=old)
+    assert (found.ok, "leave out generations" in found.disclosure) == (False, True)
+
+
+def test_what_an_unfinished_derived_ledger_did_not_reach_is_not_paid_for_again(tmp_path, old, new):
+    run_study(old, plan := small_plan(tmp_path), sandbox=True)
+    with pytest.raises(RunStopped):
+        run_study(new, plan, earlier=old, reason="Again", sandbox=True, limit=1)
+    run_study(third := tmp_path / "third.jsonl", plan, earlier=new, reason="And again", sandbox=True)
+    assert (status(third).calls, audit(third, earlier=new).ok) == (0, True)
+    old.unlink()
+    with pytest.raises(InputError, match="Put that ledger beside it"):
+        audit(third, earlier=new)
+
+
+@pytest.mark.parametrize(("operations", "cap"), [("concurrency = 2", 45), ("max_calls = 15", 15)])
+def test_a_cap_grows_with_the_study_unless_it_was_given(tmp_path, old, new, operations, cap):
+    (plan := tmp_path / "plan.toml").write_text(f"[operations]\n{operations}")
+    options = {"sandbox": True, "register_only": True}
+    run_study(old, plan, study=write_study(tmp_path, n=1), **options)
+    run_study(new, study=write_study(tmp_path, n=3), earlier=old, reason="More", **options)
+    assert events(new)[1]["data"]["plan"]["operations"]["max_calls"] == cap
+
+
+def test_keys_that_plans_have_gained_since_the_first_release_are_no_difference(new):
+    old = Path(__file__).parents[2] / "format1" / "contagion.jsonl"
+    run_study(new, earlier=old, reason="Again", sandbox=True, register_only=True)
+    assert events(new)[1]["data"]["derived"]["changes"] == ["the protocol from version 1 to 2"]
+    assert violations(audit(new, earlier=old)) == set()

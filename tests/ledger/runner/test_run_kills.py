@@ -74,13 +74,13 @@ def run(path, plan, chance=None):
         run_study(path, type(plan)(**values), register_only=True, amend="This server")
         while chance and b'"study.finished"' not in path.read_bytes():
             size = path.stat().st_size + chance.randrange(25_000)
-            (runner := processes.Process(target=run_study, args=(path,))).start()
+            (runner := processes.Process(target=run_study, args=(path,), kwargs={"yes": True})).start()
             wait_until(lambda: path.stat().st_size > size or not runner.is_alive())  # noqa: B023
             runner.kill()
             runner.join()
             assert runner.exitcode in (0, -9)
             kills += runner.exitcode == -9
-        run_study(path)
+        run_study(path, yes=True)
     return kills, served
 
 
