@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ...ledger.cli.options import ledger_argument, study_options
-from ...ledger.cli.terminal import notice, show
+from ...ledger.cli.terminal import notice, show, wait_for_ctrl_c
 
 
 @click.command()
@@ -25,7 +25,6 @@ def view(ledger: Path, study: Path | None, trust_code: bool, port: int) -> None:
     """
     import signal
     from contextlib import suppress
-    from threading import Event
 
     from .server import serve
 
@@ -36,4 +35,4 @@ def view(ledger: Path, study: Path | None, trust_code: bool, port: int) -> None:
     with suppress(KeyboardInterrupt), serve(ledger, study=study, trust_code=trust_code, port=port) as address:
         show(address)
         notice("Open this address in a browser. Ctrl-C ends the viewer, and does not affect a run.")
-        Event().wait()
+        wait_for_ctrl_c()

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from .options import FILE, study_file_option
-from .terminal import notice, show
+from .terminal import notice, show, wait_for_ctrl_c
 
 
 @click.command()
@@ -26,7 +26,6 @@ def sandbox(plan: Path | None, study: Path | None, port: int) -> None:
       studyledger sandbox --plan plan.toml --port 8900
     """
     from contextlib import suppress
-    from threading import Event
 
     from ..runner.setup import set_up
     from ..sandbox.batches import with_batches
@@ -44,4 +43,4 @@ def sandbox(plan: Path | None, study: Path | None, port: int) -> None:
     ):
         show(address)
         notice(f"SIMULATED services. Use ANTHROPIC_BASE_URL={address} with any key. Ctrl-C ends them.")
-        Event().wait()
+        wait_for_ctrl_c()

@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -194,17 +195,22 @@ def test_a_torn_line_is_waited_for_damage_is_shown_and_a_new_file_is_read_afresh
         assert "DAMAGED" not in viewer.text()
 
 
-def test_the_command_reads_a_recording_and_leaves_nothing_behind(tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_the_command_reads_a_recording_and_leaves_nothing_behind(tmp_path, ending):
     (temporary := tmp_path / "tmp").mkdir()
     ledger = Path(shutil.copy(FORMAT1 / "recorded.jsonl", tmp_path))
-    with start("view", ledger, env={**os.environ, "TMPDIR": str(temporary)}) as process:
+    heeding_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with start(
+        "view", ledger, env={**os.environ, "TMPDIR": str(temporary)}, preexec_fn=heeding_ctrl_c
+    ) as process:
         try:
             with reading(process.stdout.readline().strip()) as viewer:
                 [call] = viewer.units(q="ice cold")
                 assert "AssistantNo" in viewer.text("unit", name=call)
                 assert "3 rows" in viewer.text("sql", q="FROM model_calls")
+            process.send_signal(ending)
+            assert process.wait(60) == 0
         finally:
-            process.send_signal(signal.SIGTERM)
-        assert process.wait() == 0
+            process.kill()
     assert sorted(tmp_path.rglob("*")) == [ledger, temporary]
     assert ledger.read_bytes() == (FORMAT1 / "recorded.jsonl").read_bytes()
