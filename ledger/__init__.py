@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .log.verify import verify as verify
     from .log.writer import Ledger as Ledger
     from .models.calls import Reply as Reply
+    from .models.received import body_of as body_of
     from .reading.normal import normal_form as normal_form
     from .reading.reasoning import without_reasoning as without_reasoning
     from .reading.statements import final_part as final_part
@@ -71,6 +72,7 @@ _NAMES = {
     ".log.verify": ["verify"],
     ".log.writer": ["Ledger"],
     ".models.calls": ["Reply"],
+    ".models.received": ["body_of"],
     ".reading.normal": ["normal_form"],
     ".reading.reasoning": ["without_reasoning"],
     ".reading.statements": ["final_part", "read_json", "split_at_last_word"],

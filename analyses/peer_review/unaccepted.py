@@ -10,7 +10,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 from pydantic import ValidationError
 
-from ...ledger.models.received import body_of
+from ...ledger import body_of
 from ...ledger.studies.peer_review.wire import Unreadable, read_licence, read_scores
 from ...schemas.peer_review.events import DIMENSIONS, SubmittedReview
 from ...schemas.peer_review.platform import Platform

@@ -11,7 +11,7 @@ from support import events
 from support.runs import BLOCK
 
 from studyledger.analyses.contagion.analysis import analyse
-from studyledger.analyses.power.contagion import power
+from studyledger.analyses.contagion.power import power
 from studyledger.ledger.runner.runs import run_study
 from studyledger.ledger.sandbox.server import Response, serve
 from studyledger.ledger.studies.contagion.freeze import DEMO_QUESTIONS, init_contagion

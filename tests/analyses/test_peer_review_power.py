@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from support import cli
 
 from studyledger.analyses.peer_review.findings import find
+from studyledger.analyses.peer_review.power import SCENARIOS, count_rates, power
 from studyledger.analyses.peer_review.scores import pool
+from studyledger.analyses.peer_review.simulated_scores import Truth, simulate
 from studyledger.analyses.power import commands
-from studyledger.analyses.power.peer_review import SCENARIOS, count_rates, power
-from studyledger.analyses.power.reviews import Truth, simulate
 from studyledger.analyses.power.simulation import simulate_plan
 from studyledger.schemas.errors import InputError
 from studyledger.schemas.peer_review.plan import PeerReviewPlan

@@ -107,7 +107,7 @@ study = Study(
     simulate=simulate,
     tables=tables,
     analyse="studyledger.analyses.experiment.analysis:analyse",
-    power="studyledger.analyses.power.experiment:power",
+    power="studyledger.analyses.experiment.power:power",
     describe=describe,
     rehearsed_units=8,
 )

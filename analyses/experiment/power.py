@@ -14,11 +14,11 @@ from ...schemas.experiment.assumptions import assumed
 from ...schemas.experiment.plan import ExperimentPlan
 from ...schemas.models import Model
 from ..analysis import Examination
+from ..power.grid import MAX_SIZE
+from ..power.loop import rates
 from ..statistics.arrays import Floats
 from ..statistics.clustered import CellContrast, Effect, welch
-from .experiment_result import TARGET, Design, ExperimentPower, Pilot
-from .grid import MAX_SIZE
-from .loop import rates
+from .power_result import TARGET, Design, ExperimentPower, Pilot
 from .spreads import Spread, arm_weights, arms, from_assumptions, from_pilot
 
 _DEFAULT_EFFECT = 0.1

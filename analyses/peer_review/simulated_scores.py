@@ -7,9 +7,9 @@ import numpy as np
 from ...ledger.studies.peer_review.simulated_reviewer import rational_pull
 from ...schemas.peer_review.events import DIMENSIONS
 from ...schemas.peer_review.plan import PeerReviewPlan
-from ..peer_review.corpus import as_scores, correlated, qualities
-from ..peer_review.scores import DEFAULT, DOSES, HIGH, LOW, Ratings, ScoreRows, pool
 from ..statistics.arrays import Codes, Flags, Floats
+from .corpus import as_scores, correlated, qualities
+from .scores import DEFAULT, DOSES, HIGH, LOW, Ratings, ScoreRows, pool
 
 
 @dataclass(frozen=True)

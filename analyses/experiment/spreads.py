@@ -8,8 +8,8 @@ import polars as pl
 from ...schemas.errors import InputError
 from ...schemas.experiment.assumptions import assumed
 from ...schemas.experiment.plan import ExperimentPlan
-from ..experiment.estimates import ENDED, effect, with_weights
 from ..value import Value
+from .estimates import ENDED, effect, with_weights
 
 
 class Spread(Value):

@@ -11,13 +11,13 @@ import polars as pl
 from ...ledger.studies.contagion.respondent import DIFFICULTY_CONCENTRATION, MISTAKE_SHARES
 from ...schemas.contagion.plan import ContagionPlan
 from ...schemas.errors import InputError
-from ..contagion.analysis import verdict
+from ..power.loop import rates
 from ..results import Result, Section, Table
 from ..statistics.arrays import Flags, Floats
 from ..statistics.bootstrap import bootstrap, difference, estimate, jackknife_interval
 from ..statistics.ranks import auc
 from ..value import Value
-from .loop import rates
+from .analysis import verdict
 
 _POOL = 20_000
 _MOST_RESAMPLES = 1000

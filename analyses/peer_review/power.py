@@ -8,15 +8,15 @@ import polars as pl
 
 from ...schemas.errors import InputError
 from ...schemas.peer_review.plan import PeerReviewPlan
-from ..peer_review.findings import Findings, find
-from ..peer_review.models import FORMS
-from ..peer_review.primary import size_corrected_two_way
-from ..peer_review.scores import DOSES, HIGH, LOW
+from ..power.loop import rates
 from ..results import Result, Section, Table
 from ..statistics.regression import Estimate
 from ..value import Value
-from .loop import rates
-from .reviews import Truth, simulate
+from .findings import Findings, find
+from .models import FORMS
+from .primary import size_corrected_two_way
+from .scores import DOSES, HIGH, LOW
+from .simulated_scores import Truth, simulate
 
 BASE_PULL = 0.2
 DEFAULT_EFFECT = 0.3
