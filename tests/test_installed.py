@@ -35,8 +35,7 @@ def test_the_demo_runs_from_a_wheel_in_a_folder_with_clashing_names(tmp_path):
         [sys.executable, "-c", script], cwd=work, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    for name in ("contagion.jsonl", "contagion.html", "peer-review.jsonl", "peer-review.html"):
-        assert (work / "demo" / name).stat().st_size > 10_000
-    quoted = (ROOT / "README.md").read_text().partition("```text\n")[2].partition("```")[0]
-    assert "59 of 60" in quoted
-    assert quoted in done.stdout
+    for study in ("experiment", "contagion", "peer-review"):
+        assert (work / "demo" / f"{study}.jsonl").stat().st_size > 10_000
+        assert (work / "demo" / f"{study}.html").stat().st_size > 10_000
+    assert "Realized n = 59 of 60 questions" in done.stdout

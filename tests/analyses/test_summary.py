@@ -58,7 +58,7 @@ def test_a_figure_of_your_own_reaches_the_report(tmp_path, code, name):
 
 def test_the_documented_simulation_runs(tmp_path):
     (study := tmp_path / "brevity.py").write_text(
-        STARTER + recipe("guide/power.md", "power_of"), encoding="utf-8"
+        STARTER + recipe("reference/power.md", "power_of"), encoding="utf-8"
     )
     (plan := tmp_path / "plan.toml").write_text("trials = 600")
     cases = simulate_plan(plan, study=study, studies=20).cases

@@ -14,7 +14,7 @@ from studyledger.ledger.study.plans import read_plan
 from studyledger.replay import open_tables
 from studyledger.schemas.errors import InputError, RunStopped
 
-*_, AGENT = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guide/asking.md").read_text("utf-8"), re.S)
+*_, AGENT = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/asking.md").read_text("utf-8"), re.S)
 RATINGS = """
 from pydantic import BaseModel
 
