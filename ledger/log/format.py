@@ -109,10 +109,10 @@ def _utc(second: int) -> bytes:
 def as_event(fields: Any) -> Event:
     """Raises ValueError unless this is an object with the seven fields."""
     try:
-        event = tuple.__new__(Event, fields.values())
+        event = Event._make(fields.values())
         if tuple(fields) == Event._fields and tuple(map(type, event)) in _SHAPES:
             return event
-    except AttributeError:
+    except (TypeError, AttributeError):
         pass
     raise ValueError("it lacks the fields of an event, or their order or types")
 

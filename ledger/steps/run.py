@@ -5,6 +5,7 @@ The performer says what happens when a step is missing or differs.
 """
 
 import asyncio
+import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -236,6 +237,9 @@ class Run:
                 return await lane
             except Blocked:
                 group.blocked = True
+                raise
+            except (Halt, Skipped) as signal:
+                traceback.clear_frames(signal.__traceback__)  # They hold the lane's prompt.
                 raise
             finally:
                 latest.append(latest_seq.get())
