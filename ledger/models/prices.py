@@ -92,6 +92,8 @@ def _most_tokens(model: "Model", request: "Json", parts: "list[Json]") -> int:
     """No tokenizer makes more tokens of a text than it has bytes. A file is not read as text."""
     tokens = len(orjson.dumps(request))
     for part in parts:
+        if "type" not in part and part.keys().isdisjoint(_READ_BY_THE_PROVIDER):
+            continue
         if _is_image(part):
             each = _by_prefix(_IMAGE_TOKENS, model.name, _IMAGE_TOKENS.get(model.api, 12_000))
             tokens += each - len(orjson.dumps(part))
@@ -121,10 +123,10 @@ def _has_unknown_length(part: "Json") -> bool:
     )
 
 
-_READ_BY_THE_PROVIDER = (
+_READ_BY_THE_PROVIDER = {
     *("inlineData", "fileData", "inline_data", "file_data", "cachedContent", "googleSearch", "urlContext"),
     *("previous_response_id", "web_search_options"),
-)
+}
 
 
 def _by_prefix(table: dict[str, int], name: str, otherwise: int) -> int:
