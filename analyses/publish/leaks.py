@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from ...ledger.models.key_shapes import OTHER_KEY, PEM_START, SIGNING_KEY_START, VENDORS_KEY
 from ...schemas.errors import InputError
 from .contents import texts_in
 from .passages import Finder, is_distinctive
 
 _KEYS = re.compile(
-    r"(?<![\w/+-])(?:sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|sk-[A-Za-z0-9]{32,}|AIza[\w-]{35}(?![\w/+-])"
-    r"|gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{50,}|hf_[A-Za-z]{34}\b|gsk_[A-Za-z0-9]{48,}|xai-[A-Za-z0-9]{60,})"
-    r"|PRIVATE\+KEY\+\S+\+[0-9a-f]{8}\+[\w+/]{44}|-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[\w+/]{40}"
+    rf"(?<![\w/+-])(?:{VENDORS_KEY}|{OTHER_KEY})"
+    rf"|{SIGNING_KEY_START}\S+\+[0-9a-f]{{8}}\+[\w+/]{{44}}|{PEM_START}\s+[\w+/]{{40}}"
 )
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[A-Za-z]{2,24}\b")
 _SECRET = re.compile(

@@ -1,8 +1,6 @@
 """What a ledger says of its registration, and of how far the study has gone since."""
 
-import ast
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,6 +8,7 @@ from pydantic import ValidationError
 from ...ledger.log.format import Event
 from ...ledger.log.reader import read_events
 from ...ledger.log.verify import Verification
+from ...ledger.study.files import docstring_of
 from ...schemas.errors import CheckFailed, InputError
 from ...schemas.events import StudyRegistered
 
@@ -75,7 +74,4 @@ class Registered:
         return {name: self._texts.get(self.data.files[name]) or "" for name in names if name.endswith(".py")}
 
     def docstring(self) -> str:
-        """Of the study's main file, which is read and not executed."""
-        with suppress(SyntaxError, ValueError):
-            return ast.get_docstring(ast.parse(self.code().get(self.data.main or "", ""))) or ""
-        return ""
+        return docstring_of(self.code().get(self.data.main or "", ""))

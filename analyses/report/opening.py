@@ -1,6 +1,5 @@
 """What was studied and how, in plain words, for a reader who has seen nothing of the study."""
 
-import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import orjson
 
 from ...ledger.steps.signals import explain
 from ...ledger.study.code import active
-from ...ledger.study.files import StoredFiles
+from ...ledger.study.files import StoredFiles, docstring_of
 from ...schemas.description import Description
 from ...schemas.errors import InputError, StudyLedgerError
 from ...schemas.models import Model
@@ -78,15 +77,12 @@ def _description(found: Examination) -> Description:
 
 
 def _docstring(ledger: Path, found: Examination) -> str:
-    """Of a user's main file, which is parsed and not executed."""
-    with suppress(SyntaxError, ValueError, RecursionError, StudyLedgerError):
-        if found.code and found.code.files:
-            source = found.code.files[found.code.main]
-        elif (versions := (stored := StoredFiles(ledger)).versions) and versions[0].main:
-            source = stored.content(versions[0].main, versions[0].fingerprints[versions[0].main])
-        else:
-            return ""
-        return ast.get_docstring(ast.parse(source)) or ""
+    """Of a user's main file."""
+    if found.code and found.code.files:
+        return docstring_of(found.code.files[found.code.main])
+    with suppress(ValueError, StudyLedgerError):
+        if (versions := (stored := StoredFiles(ledger)).versions) and (main := versions[0].main):
+            return docstring_of(stored.content(main, versions[0].fingerprints[main]))
     return ""
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import unquote_plus
 
+from ..models.key_shapes import VENDORS_KEY
 from ..models.keys import keys_in_address
 from ..models.received import REMOVED
 
@@ -16,8 +17,9 @@ _ORDINARY_WORD = re.compile(
 _PLAIN_VALUE = re.compile(r".{0,15}|.* .*", re.DOTALL)
 _BASE_OF_A_PATH = re.compile(r".*(?=/v\d\w*/)")
 _VENDORS_KEY = re.compile(
-    r"(?:\b|(?<=\\[nrt]))(?:sk-(?=[\w-]{0,200}[A-Z])[\w-]{32,}|AIza[\w-]{35})", re.ASCII
+    rf"(?:\b|(?<=\\[nrt]))(?:sk-(?=[\w-]{{0,200}}[A-Z])[\w-]{{32,}}|{VENDORS_KEY})", re.ASCII
 )
+"""Another server's key that begins with `sk-` counts too, if it has a capital letter."""
 
 _FIELD = rb'("(?:%b)"\s*:\s*")((?:[^"\\]|\\.)++)'
 # A prompt is data and stays as it is, but for the one credential that an API takes in a model call's body.

@@ -16,6 +16,7 @@ from ...schemas.errors import CheckFailed, InputError
 from ..log.format import START
 from ..log.reader import open_ledger, parse_in, without_end
 from ..log.stubs import is_stub
+from ..models.key_shapes import OTHER_KEY, PEM_START, SIGNING_KEY_START, VENDORS_KEY
 
 MAX_FILE_BYTES = 32 << 20
 MAX_TOTAL_BYTES = 512 << 20
@@ -24,10 +25,7 @@ MAX_FILES = 50_000
 Files = Mapping[str, bytes]
 """Contents, by path from the study's folder."""
 
-_LOOKS_LIKE_A_KEY = re.compile(
-    rb"\bsk-(?:ant|proj|or|svcacct)-[\w-]{20}|\bAIza[\w-]{35}\b"
-    rb"|-----BEGIN [A-Z ]*PRIVATE KEY-----|PRIVATE\+KEY\+"
-)
+_LOOKS_LIKE_A_KEY = re.compile(rf"\b(?:{VENDORS_KEY}|{OTHER_KEY})\b|{PEM_START}|{SIGNING_KEY_START}".encode())
 _ABOUT_FILES = re.compile(
     rb'[^{]*\{"seq":\d+,"time":"[^"]*","type":"(?:study\.registered|study\.amended|file\.stored)"'
 )
@@ -173,6 +171,13 @@ def _lines_about_files(ledger: Path) -> Iterator[tuple[int, bytes]]:
             if _ABOUT_FILES.match(line) and line.endswith(b"\n"):
                 yield offset, without_end(line)
             offset += len(line)
+
+
+def docstring_of(source: str | bytes) -> str:
+    """Of a Python file, which is parsed and not executed. Empty if it has none, or cannot be parsed."""
+    with suppress(SyntaxError, ValueError, RecursionError):
+        return ast.get_docstring(ast.parse(source)) or ""
+    return ""
 
 
 def without_exploration(source: bytes) -> bytes:
