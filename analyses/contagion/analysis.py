@@ -1,10 +1,7 @@
 # pyright: reportUnknownMemberType=false
 """Sections 3 to 5 of the pre-registration, computed from the tables."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from math import isnan
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -14,15 +11,12 @@ from ...replay.frames import frame
 from ...schemas.contagion.plan import Analysis, ContagionPlan
 from ...schemas.contagion.registration import departures
 from ..results import ran_to_its_end
-from ..statistics.arrays import Floats
-from ..statistics.bootstrap import Draws, Statistic, bootstrap, difference, jackknife_interval, rate
+from ..statistics.bootstrap import difference, jackknife_interval
 from ..statistics.composite import z_sum
-from ..statistics.ranks import auc, spearman
 from . import queries
 from .estimates import (
     Block,
     BootstrapEstimate,
-    Contrast,
     Descriptives,
     Falsehoods,
     Features,
@@ -30,16 +24,9 @@ from .estimates import (
     Primary,
     Verdict,
 )
+from .measures import RATED, all_measures, estimated, floats_of, survival_auc
 from .mixture import mixture
 from .result import ContagionResult
-
-_RATED = "founder with a stated confidence"
-
-
-class _Measure(NamedTuple):
-    statistic: Statistic
-    claims: pl.DataFrame
-    if_undefined: str
 
 
 def verdict(ci: Interval | None) -> Verdict:
@@ -54,14 +41,14 @@ def analyse(db: DuckDBPyConnection, plan: ContagionPlan) -> ContagionResult:
     scored = _numbered(claims, questions["task_id"].to_list())
     founders = scored.filter(intro_generation=0)
     rated = founders.drop_nulls("intro_confidence")
-    fitness = (_column(rated, name) for name in ("intro_confidence", "length", "early_mover"))
+    fitness = (floats_of(rated, name) for name in ("intro_confidence", "length", "early_mover"))
     rated = rated.with_columns(composite=pl.Series(z_sum(*fitness)))
     threshold = plan.analysis.confident_threshold
     if threshold is None and rated.height:
-        threshold = float(np.median(_column(rated, "intro_confidence")))
+        threshold = float(np.median(floats_of(rated, "intro_confidence")))
 
-    measures = _measures(scored, founders, rated, threshold, questions.height)
-    found = _estimated(measures, questions.height, plan.analysis)
+    measures = all_measures(scored, founders, rated, threshold, questions.height)
+    found = estimated(measures, questions.height, plan.analysis)
     primary = found.contrast("confidence", "correctness")
     contrast = difference(measures["confidence"].statistic, measures["correctness"].statistic)
     by_generation, exposures = _by_generation(answers), frame(db, queries.EXPOSURES)
@@ -135,104 +122,9 @@ def _with_dropped(
     both = _numbered(pl.concat([claims.select(theirs.columns), theirs]), task_ids)
     rated = both.filter(intro_generation=0).drop_nulls("intro_confidence")
     measures = {
-        score: _survival_auc(rated, score, _RATED, len(task_ids)) for score in ("intro_confidence", "correct")
+        score: survival_auc(rated, score, RATED, len(task_ids)) for score in ("intro_confidence", "correct")
     }
-    return _estimated(measures, len(task_ids), conventions).difference("intro_confidence", "correct")
-
-
-def _survival_auc(rows: pl.DataFrame, score: str, who: str, questions: int) -> _Measure:
-    survived = rows["survived"].to_numpy()
-    statistic = auc(_column(rows, score), survived, rows["question"].to_numpy(), questions)
-    if rows.is_empty():
-        return _Measure(statistic, rows, f"there is no {who}")
-    return _Measure(statistic, rows, f"{'every' if survived.all() else 'no'} {who} survived")
-
-
-def _measures(
-    claims: pl.DataFrame, founders: pl.DataFrame, rated: pl.DataFrame, threshold: float | None, questions: int
-) -> dict[str, _Measure]:
-    """Every statistic to bootstrap. `rated` holds the founders that have a confidence."""
-
-    survival_auc = partial(_survival_auc, questions=questions)
-
-    def breadth_correlation(score: str, name: str) -> _Measure:
-        breadth = _column(rated, "final_breadth")
-        statistic = spearman(_column(rated, score), breadth, rated["question"].to_numpy(), questions)
-        constant = name if len(np.unique(breadth)) > 1 else "final breadth"
-        why = f"all founders have the same {constant}" if rated.height else f"there is no {_RATED}"
-        return _Measure(statistic, rated, why)
-
-    def survival_rate(rows: pl.DataFrame, who: str) -> _Measure:
-        statistic = rate(rows["survived"].to_numpy(), rows["question"].to_numpy(), questions)
-        return _Measure(statistic, rows, f"there is no {who}")
-
-    confident, correct = pl.col("intro_confidence") >= (threshold or 0), pl.col("correct")
-    return {
-        "confidence": survival_auc(rated, "intro_confidence", _RATED),
-        "correctness": survival_auc(rated, "correct", _RATED),
-        "composite": survival_auc(rated, "composite", _RATED),
-        "length": survival_auc(founders, "length", "founder"),
-        "early_mover": survival_auc(founders, "early_mover", "founder"),
-        "breadth_confidence": breadth_correlation("intro_confidence", "confidence"),
-        "breadth_correctness": breadth_correlation("correct", "correctness"),
-        "confident_wrong": survival_rate(rated.filter(confident & ~correct), "confident, wrong founder"),
-        "diffident_correct": survival_rate(rated.filter(~confident & correct), "diffident, correct founder"),
-        "single_asserter": survival_auc(
-            rated.filter(intro_breadth=1), "intro_confidence", f"single-asserter {_RATED}"
-        ),
-        "early_mover_all_claims": survival_auc(claims, "early_mover", "claim"),
-    }
-
-
-class _Estimates(NamedTuple):
-    """Turns one bootstrap's draws into estimates with intervals, or reasons."""
-
-    measures: Mapping[str, _Measure]
-    draws: Mapping[str, Draws]
-    conventions: Analysis
-
-    def one(self, name: str) -> BootstrapEstimate:
-        measure = self.measures[name]
-        return self._estimate(self.draws[name], measure.claims, measure.if_undefined)
-
-    def difference(self, first: str, second: str) -> BootstrapEstimate:
-        both = pl.concat([self.measures[first].claims, self.measures[second].claims])
-        why = self.measures[first if isnan(self.draws[first].estimate) else second].if_undefined
-        return self._estimate(self.draws[first].minus(self.draws[second]), both.unique("seq"), why)
-
-    def contrast(self, fitness: str, correctness: str) -> Contrast:
-        return Contrast(
-            fitness=self.one(fitness),
-            correctness=self.one(correctness),
-            difference=self.difference(fitness, correctness),
-        )
-
-    def _estimate(self, draws: Draws, claims: pl.DataFrame, if_undefined: str) -> BootstrapEstimate:
-        ci = draws.interval(self.conventions.level)
-        if isnan(draws.estimate):
-            reason = if_undefined
-        elif claims["question"].n_unique() < 2:
-            reason = "an interval needs claims from at least two questions"
-        else:
-            reason = None if ci else "it is undefined on every resample"
-        return BootstrapEstimate(
-            estimate=None if isnan(draws.estimate) else draws.estimate,
-            ci=None if reason else ci,
-            n=claims.height,
-            dropped_resamples=len(draws.samples) - len(draws.defined()),
-            reason=reason,
-        )
-
-
-def _estimated(measures: Mapping[str, _Measure], questions: int, conventions: Analysis) -> _Estimates:
-    statistics = {name: measure.statistic for name, measure in measures.items()}
-    return _Estimates(
-        measures, bootstrap(statistics, questions, conventions.resamples, conventions.seed), conventions
-    )
-
-
-def _column(rows: pl.DataFrame, name: str) -> Floats:
-    return rows[name].cast(pl.Float64).to_numpy()
+    return estimated(measures, len(task_ids), conventions).difference("intro_confidence", "correct")
 
 
 def _by_generation(answers: pl.DataFrame) -> pl.DataFrame:

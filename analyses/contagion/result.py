@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..results import Figure, Section
-from . import wording
+from . import sections, wording
 from .findings import Findings
 
 
@@ -12,7 +12,7 @@ class ContagionResult(Findings):
         return wording.headline(self)
 
     def sections(self) -> Sequence[Section]:
-        return wording.sections(self)
+        return sections.sections(self)
 
     def figures(self) -> Sequence[Figure]:
         from .figures import figures

@@ -1,17 +1,19 @@
 """The peer-review result as sections of text and tables, in the order of the registration."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-import polars as pl
-
 from ...ledger.studies.peer_review.registration import NO_RECIPROCAL_LIST
-from ...schemas.peer_review.analysis import Analysis
 from ...schemas.wording import counted
-from ..results import Section, Table
-from ..statistics.regression import Estimate
+from ..results import Section
 from . import describe, load, wording
 from .result import Labelled, Numbers
+from .tables import (
+    arms_table,
+    detectable_column,
+    estimate_columns,
+    estimates_table,
+    interval_columns,
+    reasons_undefined,
+    table_of,
+)
 
 _FORMS = {
     "no_influence": "No influence",
@@ -35,60 +37,6 @@ def sections(result: Numbers) -> list[Section]:
         _collected,
     )
     return [Section("Hypotheses", wording.hypotheses(result)), *(part(result) for part in parts)]
-
-
-def _tables(
-    name: str, title: str, rows: Sequence[Mapping[str, Any]], sql: str = load.SCORES, **flags: bool
-) -> list[Table]:
-    """One table, or none if there are no rows."""
-    frame = pl.DataFrame(rows, infer_schema_length=None)
-    return [Table(name, title, frame, sql, **{"computed": True, **flags})] if rows else []
-
-
-def _ends(name: str, ends: tuple[float, float] | None) -> dict[str, float | None]:
-    return dict(zip((f"{name}_low", f"{name}_high"), ends or (None, None), strict=True))
-
-
-def _columns(test: Estimate) -> dict[str, Any]:
-    return {"estimate": test.estimate, "se": test.se, **_ends("ci", test.ci), "p": test.p}
-
-
-def _detectable(test: Estimate, settings: Analysis | None) -> dict[str, float | None]:
-    return {"MDE": test.detectable(settings.alpha, settings.power)} if settings else {}
-
-
-def _estimates(
-    name: str, title: str, estimates: Sequence[Labelled], settings: Analysis | None = None
-) -> list[Table]:
-    """With `settings`, each row also has its minimum detectable effect."""
-    rows = [
-        {"analysis": label, **_columns(test), "n": test.n, "clusters": test.clusters}
-        | _detectable(test, settings)
-        for label, test, _ in estimates
-    ]
-    return _tables(name, title, rows if any(not each.estimate.reason for each in estimates) else [])
-
-
-def _reasons(estimates: Sequence[Labelled]) -> list[str]:
-    labels: dict[str, list[str]] = {}
-    for label, test, _ in estimates:
-        if test.reason:
-            labels.setdefault(test.reason, []).append(label)
-    return [f"Undefined, because {reason}: {'; '.join(names)}." for reason, names in labels.items()]
-
-
-def _arms(result: Numbers, outcome: str, symbol: str) -> list[Table]:
-    rows = [
-        {
-            "dose": arm.dose,
-            "reviews": arm.reviews,
-            "mean": getattr(arm, outcome).estimate,
-            **_ends("ci", getattr(arm, outcome).ci),
-            "with_no_influence": getattr(arm, f"{outcome}_benchmark"),
-        }
-        for arm in result.arms
-    ]
-    return _tables(f"{outcome}_by_dose", f"{symbol} by assigned dose. Dose 8 is descriptive.", rows)
 
 
 def _primary(result: Numbers) -> Section:
@@ -122,12 +70,12 @@ def _primary(result: Numbers) -> Section:
         "of dose differs between agents, its interval is too narrow for agents in general. Two-way "
         "clustering, among the sensitivity checks, allows for that.",
         wording.detectable(result),
-        *_reasons(estimates),
+        *reasons_undefined(estimates),
     ]
     tables = [
-        *_estimates("primary", "Y, dose 20 minus dose 5", estimates),
-        *_arms(result, "registered", "Y"),
-        *_tables("exclusions", "Exclusions. A row is one review on one dimension.", exclusions),
+        *estimates_table("primary", "Y, dose 20 minus dose 5", estimates),
+        *arms_table(result, "registered", "Y"),
+        *table_of("exclusions", "Exclusions. A row is one review on one dimension.", exclusions),
     ]
     return Section("Primary outcome", text, tables)
 
@@ -157,7 +105,7 @@ def _randomisation(result: Numbers) -> Section:
         for name, each in tests.items()
         if not each.reason
     ]
-    tables = _tables("randomisation", "T and its one-sided p", rows)
+    tables = table_of("randomisation", "T and its one-sided p", rows)
     return Section("Randomisation test of H1", text, tables, registered=False)
 
 
@@ -186,7 +134,7 @@ def _attrition(result: Numbers) -> Section:
             ("Reviews written", attrition.written),
         )
     ]
-    tables = _tables("attrition_by_dose", "Losses at doses 5 and 20", rows, describe.LICENCES)
+    tables = table_of("attrition_by_dose", "Losses at doses 5 and 20", rows, describe.LICENCES)
     return Section(title, text, tables, registered=False)
 
 
@@ -206,14 +154,16 @@ def _sensitivity(result: Numbers) -> Section:
         f"it too leans towards H1. {wording.noise_ratios(result)}",
         "It also assumes that shown reviews are independent, and that small and large contexts differ only "
         f"in size. {wording.balance(result)}",
-        *_reasons([*estimates, *checks[1:]]),
+        *reasons_undefined([*estimates, *checks[1:]]),
     ]
     ranks = [row.model_dump() for row in result.balance.by_rank]
     tables = [
-        *_estimates("size_corrected", "Dose 20 minus dose 5: Z if size-corrected, and else Y", estimates),
-        *_arms(result, "size_corrected", "Z"),
-        *_tables("context_by_rank", "Context scores by arm and peer rank", ranks, load.CONTEXT),
-        *_estimates("context_balance", "Differences in context scores, in points", checks),
+        *estimates_table(
+            "size_corrected", "Dose 20 minus dose 5: Z if size-corrected, and else Y", estimates
+        ),
+        *arms_table(result, "size_corrected", "Z"),
+        *table_of("context_by_rank", "Context scores by arm and peer rank", ranks, load.CONTEXT),
+        *estimates_table("context_balance", "Differences in context scores, in points", checks),
     ]
     return Section("Sensitivity checks", text, tables, registered=False)
 
@@ -231,9 +181,9 @@ def _secondary(result: Numbers) -> Section:
         "upward.",
         f"MDE is the least true effect that a test would find with {result.settings.power:.0%} power. A "
         "result that is not significant is weak evidence against any smaller effect.",
-        *_reasons(estimates),
+        *reasons_undefined(estimates),
     ]
-    tables = _estimates("secondary", "S1 to S4, and H2", estimates, result.settings)
+    tables = estimates_table("secondary", "S1 to S4, and H2", estimates, result.settings)
     return Section("Secondary outcomes", text, tables)
 
 
@@ -258,16 +208,16 @@ def _institution(result: Numbers) -> Section:
             "inflation": each.inflation.estimate,
             "narrowing": each.narrowing.estimate,
             "unwarranted": each.unwarranted.estimate,
-            **_ends("ci", each.unwarranted.ci),
+            **interval_columns("ci", each.unwarranted.ci),
         }
         for each in result.s5_sweep
     ]
     at_assumed = [row for row in rows if (row["z"], row["c"]) == (assumed.z, assumed.c)]
     tables = [
-        *_tables(
+        *table_of(
             "rank_score", "Simulated changes, as shares. The interval is for the unwarranted one.", at_assumed
         ),
-        *_tables("rank_score_sweep", "The same at each swept z and c", rows, long=True),
+        *table_of("rank_score_sweep", "The same at each swept z and c", rows, long=True),
     ]
     return Section(title, text, tables)
 
@@ -286,21 +236,22 @@ def _models(result: Numbers) -> Section:
         *wording.weak_signs(result),
     ]
     bounds = [
-        {"dose": b.dose, **_ends("pull", b.pull), **_ends("rational", b.rational)} for b in models.bounds
+        {"dose": b.dose, **interval_columns("pull", b.pull), **interval_columns("rational", b.rational)}
+        for b in models.bounds
     ]
     forms = [
-        {"form": _FORMS[f.name], "fits": f.fits, "p": f.p, **_ends("ratio", f.noise_ratio)}
+        {"form": _FORMS[f.name], "fits": f.fits, "p": f.p, **interval_columns("ratio", f.noise_ratio)}
         for f in models.forms
     ]
     signs = [
-        {"sign": wording.SIGNS[s.name], "finding": s.finding, **_columns(s.test)}
-        | _detectable(s.test, result.settings)
+        {"sign": wording.SIGNS[s.name], "finding": s.finding, **estimate_columns(s.test)}
+        | detectable_column(s.test, result.settings)
         for s in models.signs
     ]
     tables = [
-        *_tables("pull_bounds", "Bounds on the pull, beside the rational benchmark", bounds),
-        *_tables("forms", "Forms of the pull, and the tau/sigma with which each fits", forms),
-        *_tables("herding_signs", "The registered signs of herding", signs),
+        *table_of("pull_bounds", "Bounds on the pull, beside the rational benchmark", bounds),
+        *table_of("forms", "Forms of the pull, and the tau/sigma with which each fits", forms),
+        *table_of("herding_signs", "The registered signs of herding", signs),
     ]
     return Section("Rational updating or herding", text, tables)
 
@@ -321,12 +272,12 @@ def _collected(result: Numbers) -> Section:
             ("licences", "Licences by outcome and dose", result.licences, describe.LICENCES),
             ("conflicts", "Conflicts (HTTP 409)", result.conflicts, describe.CONFLICTS),
         )
-        for table in _tables(name, title, [row.model_dump() for row in rows], sql, computed=False)
+        for table in table_of(name, title, [row.model_dump() for row in rows], sql, computed=False)
     ]
     replies = [row.model_dump() for row in result.conflict_replies]
     title, flags = (
         "Each conflict, with the platform's reason",
         {"computed": False, "long": len(replies) > _LONG},
     )
-    tables += _tables("conflict_replies", title, replies, describe.CONFLICT_REPLIES, **flags)
+    tables += table_of("conflict_replies", title, replies, describe.CONFLICT_REPLIES, **flags)
     return Section("Licences and context sizes", text, tables)
