@@ -32,15 +32,22 @@ _TURN = re.compile(
               (?:no|wait|actually|sorry|oops)[,.!\ —-]{{1,3}}+{_IS_WRONG}
             | (?:wait|actually)[,.!\ —-]{{1,3}}+(?:no\b(?!\ \w)|it(?:['’]s|\ is)\b|make\ (?:that|it)\b)
             | no[,.!\ —-]{{1,3}}+wait\b | correction(?=\**:)
-            | (?:scratch|make)\ that\b | on\ second\ thoughts?\b
-            | my\ (?:mistake|bad)\b
-            | I\ (?:was\ wrong|made\ (?:a\ mistake|an\ error)|take\ (?:that|it)\ back|meant)\b )
-          | (?P<doubt> (?:wait|actually|hold\ on|oops|hmm*|no(?=[,.!])|sorry|I\ changed\ my\ mind
+            | (?:(?:no|wait|actually|hold\ on)[,.!\ —-]{{1,3}}+)?+
+              (?: (?:scratch|make)\ that | on\ second\ thoughts? | my\ (?:mistake|bad)
+                | I\ (?:was\ wrong|made\ (?:a\ mistake|an\ error)|take\ (?:that|it)\ back|meant|misspoke
+                       |(?:retract|withdraw)\ (?:that|it|my\ answer)|(?:have\ )?changed\ my\ mind) )\b )
+          | (?P<doubt> (?:wait|actually|hold\ on|oops|hmm*|no(?=[,.!])|sorry
               | (?:up)?on\ (?:further\ )?(?:reflection|thought|review)
               | (?:let\ me|I\ (?:need\ to|must|should))\ (?:re|correct|check|double)\w*+)\b
             | {_IS_WRONG} ) ) [*,.:;!)\ —]{{0,9}}+""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+_REPLACEMENT = re.compile(
+    r"(?:no[,.!] )?(?:(?:it(?:['’]s| is)|(?:it|that) should be) )?+"
+    r"(?P<value>\**+(?-i:(?!I\b)[A-Z\d])[^\s?]{0,40}+(?: (?-i:[A-Z\d])[^\s?]{0,40}+){0,3}+)\Z",
+    re.IGNORECASE,
+)
+"""A name or a number that ends the reply, as after the doubt in "Sorry, Paris." """
 _OBJECT = re.compile(r'\{\s*+"')
 
 
@@ -53,7 +60,7 @@ def split_at_last_word(text: str) -> tuple[str, str]:
     """A reply without its reasoning, as what was superseded and what stands.
 
     A retraction ("No, that is wrong") or a "Final answer:" supersedes all before it. A mere doubt ("Wait")
-    does so only if an answer is stated after it. Answers in tags and boxes are rewritten with labels.
+    does so only if another answer follows it. Answers in tags and boxes are rewritten with labels.
     """
     text = _with_labels(without_reasoning(text))
     last_statement = max((m.start() for p in (_LABEL, _ANSWER_IS) for m in p.finditer(text)), default=-1)
@@ -63,6 +70,8 @@ def split_at_last_word(text: str) -> tuple[str, str]:
             cut = turn.start()
         elif turn.start() and (turn["retraction"] or (turn["doubt"] and turn.end() - 9 <= last_statement)):
             cut = turn.end()
+        elif turn.start() and turn["doubt"] and (replacement := _REPLACEMENT.match(text, turn.end())):
+            cut = replacement.start("value")
     return text[:cut], text[cut:].strip()
 
 

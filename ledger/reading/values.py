@@ -15,12 +15,18 @@ _DIGITS = (
     r"[-−+]?(?:[1-9]\d{0,2}(?:,\d{3}){1,6}(?!\d)(?:\.\d{1,30}+)?"
     r"|0,\d{1,30}+|\d{1,30}+(?:\.\d{1,30}+)?+|\.\d{1,30}+)"
 )
+_PRONOUN = r"(?:(?<=this\ )|(?<=that\ ))one|one(?=[,:])"
 _NUMBER = (
-    rf"[$€£]?(?P<number>{_DIGITS}|(?a:{'|'.join(_WORDS)}))(?![.,:]\d|\w)\**+"
+    rf"[$€£]?(?!{_PRONOUN})(?P<number>{_DIGITS}|(?a:{'|'.join(_WORDS)}))(?![.,:]\d|\w)\**+"
     rf"(?:\ ?(?P<percent>%|per\ ?cent)|\ ?\(?(?:/|out\ of)\ ?(?P<scale>{_DIGITS})\)?)?+"
     r"(?:\ (?:stars?|points?|dollars?))?+"
 )
-_OPENING = r"""[\s*_`"'“‘(\[#>]{0,9}+"""
+_SCALE = re.compile(
+    r"\bscale (?:of |from )?[-−]?\d{1,9}(?: ?\([^()\n]{1,40}+\))? ?(?:[-–]|to) ?(?P<top>\d{1,9})"
+    r"|\b\d{1,9} ?(?:[-–]|to) ?(?P<top_before>\d{1,9}) scale\b|\b(?P<points>\d{1,9})[- ]point scale\b",
+    re.IGNORECASE,
+)
+_OPENING = r"""(?:[\s*_`"'“‘(\[#]|>(?!\d)){0,9}+"""
 _CLOSING = r"""[*_`"'”’)\]]{0,9}+"""
 _CLAUSE_END = (
     r"(?=[ \t\r]{0,9}+(?:[\n.,;:!(}。]|[-–—]\s|—|\Z)|(?<=[*)\]])\s"
@@ -28,7 +34,9 @@ _CLAUSE_END = (
     r"|\ is\ (?:the\ )?(?:correct|right|better|best|my\ (?:answer|choice|rating))\b)"
 )
 _ALTERNATIVE = re.compile(
-    r"[\s,.;(]{0,5}+(?:(?:or|and|to|but|maybe|perhaps|possibly|even|also|an?|option)\b,?\s|[-–—/]\s?){0,3}+",
+    r"[\s,.;(]{0,5}+(?:(?:or|and|to|but|maybe|perhaps|possibly|even|also|an?|option"
+    r"|actually|ultimately|really|rather|instead|however|probably|on balance|in the end)\b,?\s"
+    r"|[-–—/]\s?){0,3}+",
     re.IGNORECASE,
 )
 _LEAD = (
@@ -44,6 +52,14 @@ _UNSURE = re.compile(
     r"|where|were)\b|n['’]t\b|\?",
     re.IGNORECASE | re.VERBOSE,
 )
+_DISOWNED = re.compile(
+    r"""\b(?: (?:reject|avoid|eliminat|exclud|disagree|dislike|rule\ out|compared|unlike|against)\w*+
+            | (?:wrong|incorrect|worst|worse|weakest|weaker)(?:\ \w++)?\ is
+            | (?:people|humans?|person|they|he|she|many|most|\w++-\w++)\ (?:would|might|may|could)
+        ) (?:\ (?!I\b)\w++){0,2}+ [\ *]*+ \Z""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""The words before a value that a reply turns down, or gives as someone else's."""
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 _CONFIDENCE = re.compile(
     r"""["'*]{0,2}\bconfidence(?: level| score)?["'*]{0,2}+(?::| is)[^\n,}]{0,40}+""", re.I
@@ -75,9 +91,17 @@ def read_number(text: str, low: float, high: float) -> float | None:
     )
     legend = rf"\b(?:where|with)\ {ends[0]}\ (?:is|being|means|=)[^\d\n]{{1,80}}+{ends[1]}[^\d\n,.)]{{1,80}}+"
     text = re.sub(f"{scale}|{legend}", "", final_part(text), flags=re.IGNORECASE).replace("()", "")
+    if any(_is_another_scale(named, low, high) for named in _SCALE.finditer(text)):
+        return None
     if {"1", "2"} <= set(_LIST_MARKER.findall(text)):
         text = _LIST_MARKER.sub("-", text)
     return _read(text, _NUMBER, meaning)
+
+
+def _is_another_scale(named: re.Match[str], low: float, high: float) -> bool:
+    if named["points"]:
+        return int(named["points"]) not in (high, high - low + 1)
+    return int(named["top"] or named["top_before"]) != high
 
 
 def read_choice(text: str, options: Iterable[str] | Mapping[str, str]) -> str | None:
@@ -134,6 +158,14 @@ def _read(text: str, value: str, meaning: Callable[[re.Match[str]], T | None]) -
         matches = [match for start in starts if (match := mention.match(text, start))]
         return [meant(match) for match in matches if not (in_prose and _is_unsure(match))]
 
+    def in_passing(text: str) -> list[T | None]:
+        """The weakest evidence, which does not stand if the reply goes on to end on another value."""
+        readings = following(_LEAD, text, in_prose=True)
+        ending = rf"(?<=\ )(?<!over\ )(?<!\ of\ ){value}{_CLOSING}[.!]?\s*+\Z"
+        last = re.search(ending, text, re.IGNORECASE) if readings else None
+        rival = meaning(last) if last and not _is_unsure(last) else None
+        return readings if rival is None else [*readings, rival]
+
     def unlabelled(text: str) -> list[T | None]:
         opening = following(r"^(?=.)", text, in_prose=False)
         declared = following(_DECLARES, text, in_prose=True)
@@ -141,7 +173,7 @@ def _read(text: str, value: str, meaning: Callable[[re.Match[str]], T | None]) -
         return (
             (declared if declared and len(set(opening)) > 1 else opening + declared)
             or following(r"(?<![\w*])(?=\*\*)", text, in_prose=True)
-            or following(_LEAD, text, in_prose=True)
+            or in_passing(text)
         )
 
     text = _CONFIDENCE.sub("", text)
@@ -157,9 +189,9 @@ def _read(text: str, value: str, meaning: Callable[[re.Match[str]], T | None]) -
 
 
 def _is_unsure(match: re.Match[str]) -> bool:
-    """Whether the sentence denies the value, asks about it, or only supposes it."""
+    """Whether the sentence denies the value, asks about it, only supposes it, or disowns it."""
     before = _SENTENCE_END.split(match.string[max(0, match.start() - 200) : match.start()])[-1]
-    return bool(_UNSURE.search(before.rpartition(", but ")[2]))
+    return bool(_UNSURE.search(before.rpartition(", but ")[2]) or _DISOWNED.search(before))
 
 
 def _decimal(number: str) -> Decimal:

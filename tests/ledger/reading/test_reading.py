@@ -64,6 +64,10 @@ def test_other_brackets_stay(text):
         "On a scale of 1 to 7, where 1 is not likely and 7 is very likely, I would rate it a 5.",
         "Decision: gamble\nRating: 5",
         "Rating - 5",
+        "I'd give this one a 5.",
+        "On a 7-point scale, I'd say 5.",
+        "Most people would say 2, but I'd say 5.",
+        "My rating is 5, out of a maximum of 7.",
         "Rating: 2\nI need to correct myself.\nRating: 5",
         "5\n\nThe expected value is 200.",
         "1. It is risky.\n2. It may pay.\n\nMy rating is 5.",
@@ -90,9 +94,23 @@ def test_a_number_is_read_in_the_forms_that_models_write(text):
         "I am GPT-4.",
         "It could be 2. Or 6.",
         "Some would say 2.",
+        *[
+            "I will pass on this one.",
+            "I need to think about that one.",
+            "One, it is risky. Two, it is final.",
+        ],
+        *[
+            "I'd give it 5 on a scale of 1 to 10.",
+            "On a 10-point scale, I'd say 6.",
+            "6, on a 0-10 scale",
+            ">4",
+        ],
+        *["A risk-seeker would say 7.", "Most people would say 6. I lean to 2.", "6, or rather 4."],
+        "My first instinct is 6. However, on balance I lean toward 3.",
         "1. It is risky.\n2. It may pay.",
         "Rating: 2\nRating: 6",
         "Rating: 2\nScratch that.",
+        *["Rating: 2\nWait, I meant six or so.", "Rating: 2\nActually, I was wrong.", "2\nI retract that."],
         '{"rating": [2, 6]}',
         "<think>5",
         "Either \\boxed{2} or \\boxed{6}",
@@ -130,6 +148,9 @@ def test_signs_and_scales_count(text, low, high, number):
         ("A: it is old.\nB: it is older.\nI choose B.", "B"),
         ("A: it is old.\nI choose B.", None),
         ("B. A city in Italy.", "B"),
+        ("I reject option A and choose B.", "B"),
+        *[(text, None) for text in ("I reject option A.", "The wrong answer is A.", "I disagree with A.")],
+        *[(text, None) for text in ("The worst is A.", "Compared with A, the other is better.")],
         ("Answer: A\nWait, no.\nAnswer: B", "B"),
         *[(text, None) for text in ("A or B", "A, B", "A/B", "C", "A good question.", "It is not B.")],
         *[(text, None) for text in ("A) Paris\nB) Rome", "A) Rome", "Both A and B.", "I can't choose B.")],
@@ -144,6 +165,7 @@ def test_a_choice_is_its_label_or_its_text(text, chosen):
     [
         ("No, that is wrong.", "no"),
         ("YES!", "yes"),
+        ("Yes, but ultimately no.", None),
         ("Yes, there is no doubt.", "yes"),
         ("The defendant is not guilty.", "not guilty"),
         ("I think he is guilty.", "guilty"),
@@ -169,6 +191,30 @@ def test_json_is_read_from_fences_and_prose():
 def test_a_short_answer_is_read(text):
     assert read_text_answer(text) == "Oslo"
     assert read_text_answer("Answer: Bergen\nAnswer: Oslo") is None
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "Hmm, no.",
+        "Sorry,",
+        "That's wrong. It is",
+        "On reflection,",
+        "No,",
+        "Oops, that should be",
+        "Wait, I meant",
+    ],
+)
+def test_an_answer_that_is_replaced_in_passing_does_not_stand(turn):
+    assert read_text_answer(f'{{"answer": "Lyon"}}\n{turn} New York.') == "New York"
+    assert read_number(f"Rating: 2\n{turn} 5.", 1, 7) == 5
+
+
+@pytest.mark.parametrize(
+    "aside", ["Sorry, just a guess.", "Actually, Lyon is known for its food.", "Hmm, Paris?"]
+)
+def test_an_aside_replaces_nothing(aside):
+    assert read_text_answer(f"Answer: Lyon\n{aside}") == "Lyon"
 
 
 SAME = [
