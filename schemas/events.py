@@ -416,6 +416,8 @@ class ModelResponded(ModelOutcome):
     """The reply without its thinking. Null if the line has no room for it beside the body."""
     truncated: bool | None = None
     """The reply was cut short, or its stop reason is not known to mean that it is whole."""
+    cut_as_planned: bool = False
+    """The token limit cut the reply, and the study needs only its beginning. No warning counts it."""
     fits_schema: bool | None = None
     """Whether the reply fits the schema. Null if no schema was given, or if the reply calls tools."""
 

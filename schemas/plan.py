@@ -9,6 +9,7 @@ from .base import PlanTable, Share
 from .models import Model
 from .operations import Operations as Operations
 from .preregistration import Preregistration
+from .wording import in_a_key
 
 MAX_QUESTIONS = 100_000
 
@@ -130,7 +131,7 @@ def _models_in(value: Any, prefix: str = "") -> Iterator[tuple[str, Model]]:
         yield prefix, value
     elif isinstance(value, BaseModel | dict):
         for name, item in dict(cast("Any", value)).items():
-            yield from _models_in(item, f"{prefix}{name}.")
+            yield from _models_in(item, f"{prefix}{in_a_key(str(name))}.")
     elif isinstance(value, list | tuple):
         yield from _models_in(dict(enumerate(cast("Sequence[Any]", value))), prefix)
 

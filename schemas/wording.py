@@ -1,5 +1,6 @@
 """Wording that messages share. What comes from users and models is made safe to print."""
 
+import json
 import re
 from collections.abc import Sequence
 
@@ -35,6 +36,16 @@ def listed(items: Sequence[object]) -> str:
     """The first few items, and how many more there are."""
     more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
     return ", ".join(map(str, items[:_SHOWN])) + more
+
+
+def in_a_key(name: str) -> str:
+    """A name as a part of a dotted key. It is quoted where TOML needs that, as in models."gpt-4.1".name."""
+    return json.dumps(name, ensure_ascii=False) if "." in name or '"' in name else name
+
+
+def parts_of_key(key: str) -> list[str]:
+    parts = re.findall(r'("(?:[^"\\]|\\.)*+"|[^.]*+)\.', f"{key}.")
+    return [json.loads(part) if part.startswith('"') else part for part in parts]
 
 
 def in_markdown(text: str) -> str:

@@ -17,6 +17,7 @@ from ...ledger.steps.reexecution import Reexecution, reexecute
 from ...ledger.steps.state import UNIT_EVENTS
 from ...ledger.study.code import StudyCode, StudySource, active, is_registered, open_study
 from ...ledger.study.definition import Study
+from ...ledger.study.discovery import changed_packages
 from ...schemas.errors import CheckFailed
 from ...schemas.plan import Plan
 from ...schemas.wording import counted, listed
@@ -125,6 +126,8 @@ def audit_with_plan(
         with active(code):
             rerun = in_shares(lambda repeats: execute(repeats=repeats), history, withheld.repeats)
         found += _deviations(rerun)
+        if rerun.findings and (cause := changed_packages(state.packages)):
+            found.append(violation("mismatch", [], f"The study does not give what the log holds. {cause}"))
         for note in (note for note in rerun.implied if note.type in UNIT_EVENTS):
             incidents.see(Event(0, "", note.type, note.key, note.data, "", ""))
             state.apply(note.type, note.key, note.data)

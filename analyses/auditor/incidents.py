@@ -87,7 +87,9 @@ class Incidents:
             quotes = sorted({self._quotes[seq] for seq in evidence if seq in self._quotes})
             units = f"{counted(len(events), noun)} ({listed([event.data['unit'] for event in events])})"
             because = _BECAUSE.get(cause, "" if cause in contingencies else f" as {_words(cause)}")
-            because += f" ({listed(quotes)})" if quotes else ""
+            quoted = sum(seq in self._quotes for seq in evidence)
+            share = f"for {quoted:,} of them, " if quoted < len(events) else ""
+            because += f" ({share}{listed(quotes)})" if quotes else ""
             text = (
                 f"{units} {'were' if events[1:] else 'was'} dropped{because}. {contingencies.get(cause, '')}"
             )

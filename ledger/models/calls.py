@@ -85,6 +85,8 @@ class ModelCall:
     wire: WireFormat
     streams: bool = False
     schema: ReplySchema | None = None
+    may_be_cut: bool = False
+    """The study needs only the beginning of the reply."""
 
     @property
     def path(self) -> str:
@@ -106,11 +108,19 @@ class ModelCall:
         self, result: Received | Silence, latency_ms: float, keys: Iterable[str] = (), batch: bool = False
     ) -> tuple[str, dict[str, Any]]:
         """The type and data of an attempt's outcome, less the attempt's number. A stream is put together."""
-        return model_outcome(result, latency_ms, self.model, keys, self.wire, self.schema, batch)
+        type, data = model_outcome(result, latency_ms, self.model, keys, self.wire, self.schema, batch)
+        return type, self._marked(data)
 
     def read(self, outcome: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         """The type and fields that follow from a logged status and body. The audit derives them again."""
-        return read_outcome(outcome, self.model, self.wire, self.schema)
+        type, reading = read_outcome(outcome, self.model, self.wire, self.schema)
+        return type, self._marked(reading)
+
+    def _marked(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Only the token limit is planned. A reply that ends early for another reason is still a fault."""
+        if self.may_be_cut and data.get("truncated") and data["stop_reason"] == "max_tokens":
+            data["cut_as_planned"] = True
+        return data
 
     def reply(self, responded: Event) -> Reply:
         answer = read_answer(body_of(responded.data), self.model, self.wire)

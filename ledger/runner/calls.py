@@ -30,8 +30,6 @@ from .waiting import News, back_off, wait
 _UNITS_FOR_BATCHES = 100_000
 _FIRST_REPLIES = 20
 """If most of a model's first replies are cut, the run pauses."""
-_ROOM_FOR_AN_ANSWER = 5
-"""A plan that allows fewer tokens than this means its replies to be cut."""
 
 _Outcome = tuple[str, dict[str, Any]]
 _Attempt = Callable[[ModelStep, int, Gate, Retries], Awaitable[_Outcome]]
@@ -146,9 +144,13 @@ class Calls:
             # Attempts in flight usually cost less than they could, and some turn out to be free.
             while not step.skipped and (cap := spend.cap_in_the_way(request, caps)):
                 if not self._in_flight:
-                    self._journal.stop(
-                        cap, f"the next call could pass the cap operations.{cap} = {caps[cap]}"
-                    )
+                    reason = f"the next call could pass the cap operations.{cap} = {caps[cap]}"
+                    if cap == "max_usd" and spend.unknown_usd:
+                        reason += (
+                            f". The cap counts ${spend.unknown_usd:.4f}, the most that they can have cost, "
+                            "for attempts whose tokens the provider did not report"
+                        )
+                    self._journal.stop(cap, reason)
                 await wait(halted, news=self._settled)
         if step.skipped:
             return False
@@ -174,8 +176,7 @@ class Calls:
         return type, data
 
     def _pause_if_cut(self, model: Model, cut: int) -> None:
-        meant = model.max_tokens < _ROOM_FOR_AN_ANSWER or "truncated" in self._state.causes_of_pauses
-        if 2 * cut > _FIRST_REPLIES and not meant:
+        if 2 * cut > _FIRST_REPLIES and "truncated" not in self._state.causes_of_pauses:
             self._journal.halt(
                 "truncated",
                 f"{cut} of the first {_FIRST_REPLIES} replies of {model.name} were cut short, "

@@ -21,6 +21,7 @@ from ..steps.history import read_history
 from ..steps.reexecution import reexecute
 from ..steps.state import State
 from ..study.code import StudyCode, active, is_registered
+from ..study.discovery import changed_packages
 from ..study.files import Files
 from ..study.materials import read_table
 from .caps import with_caps, worst_case_usd
@@ -175,7 +176,8 @@ def _check_fit(path: Path, setup: Setup) -> None:
     with active(setup.code):
         found = reexecute(setup.study.protocol, setup.study.events, setup.plan, history)
     if problem := next(iter(found.errors), found.mismatch):
-        raise InputError(f"The study does not fit {path}, so nothing was changed: {problem}.\n{DERIVE}")
+        advice = f"{changed_packages(history.state.packages)}\n{DERIVE}".lstrip()
+        raise InputError(f"The study does not fit {path}, so nothing was changed: {problem}.\n{advice}")
 
 
 def _stale_tables(request: RunOptions, setup: Setup) -> list[str]:

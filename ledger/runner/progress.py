@@ -50,6 +50,7 @@ class Progress:
         noun = "unit" if len(state.rehearsal.get("phases", ())) > 1 else size.unit
         line = f"{state.units_ended}/{size.units} {plural(noun)}, {state.spend.calls:,} calls, "
         line += f"${state.spend.usd:.4f}{' (simulated)' if state.simulated else ''}"
+        line += f" and up to ${state.spend.unknown_usd:.4f} unreported" if state.spend.unknown_usd else ""
         line += f", {state.replies.cut:,} cut" if state.replies.cut else ""
         if replies > self._first and not final:
             left = max(0, self._goal - replies) * (monotonic() - self._started) / (replies - self._first)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, cast
 
 import orjson
 
+from ...schemas.wording import in_a_key
+
 
 class Difference(NamedTuple):
     key: str
@@ -24,9 +26,10 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[Difference]:
     if _json(old) == _json(new):
         return
     names = _names(old)
-    if names and set(names) == set(_names(new)) and not any("." in name for name in names):
+    if names and set(names) == set(_names(new)):
         for name in names:
-            yield from differences(old[name], new[name], f"{key}.{name}" if key else name)
+            part = in_a_key(name)
+            yield from differences(old[name], new[name], f"{key}.{part}" if key else part)
     elif _tables(old) and len(_tables(old)) == len(_tables(new)):
         for index, pair in enumerate(zip(_tables(old), _tables(new), strict=True)):
             yield from differences(*pair, f"{key}.{index}")

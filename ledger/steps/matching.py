@@ -65,6 +65,8 @@ def match_replies(logged: Sequence[Event], call: ModelCall, state: State) -> Ite
             del reading["error"], reading["cost_usd"]
         elif data.get("reused"):  # The earlier ledger paid for it.
             reading["cost_usd"] = 0.0
+        if data.get("cut_as_planned"):
+            reading.setdefault("cut_as_planned", False)
         yield from _compare(event, type, reading, {name: data.get(name) for name in reading})
 
 

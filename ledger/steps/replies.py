@@ -11,7 +11,9 @@ from ..models.received import body_of
 
 
 def is_cut(responded: Mapping[str, Any]) -> bool:
-    return responded.get("truncated", responded.get("stop_reason") == "max_tokens")
+    """Whether the study got less of the reply than it needs."""
+    cut = responded.get("truncated", responded.get("stop_reason") == "max_tokens")
+    return cut and not responded.get("cut_as_planned")
 
 
 @dataclass

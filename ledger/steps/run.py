@@ -99,8 +99,12 @@ class Run:
         model: Model | None = None,
         schema: Any = None,
         tools: Any = None,
+        may_be_cut: bool = False,
     ) -> Reply:
-        """Call the model with a prompt, or a list of messages. Raises `Blocked` on a block or a refusal."""
+        """Call the model with a prompt, or a list of messages. Raises `Blocked` on a block or a refusal.
+
+        `may_be_cut` says that only the reply's beginning is needed, so that a cut is no cause for a warning.
+        """
         model, scope = model or self._plan.model, current_scope.get()
         if model not in self._models:
             raise InputError(
@@ -111,6 +115,7 @@ class Run:
         async with self._performer.turn(scope.name):
             logged = self._history.take(scope.name, "model.", key)
             call = build_call(model, self._state.formats, prompt, system=system, schema=schema, tools=tools)
+            call.may_be_cut = may_be_cut
             self._performer.report(match_replies(logged, call, self._state))
             step = partial(ModelStep, scope.name, key, call, group=current_group.get())
             end = await self._call(logged, call.intent, _ends_a_model_call, step)

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any, cast
 
 from ...schemas.events import UNIT
+from ...schemas.wording import parts_of_key
 from ..models.prices import BATCH_SHARE
 from .batch_state import BATCH_EVENTS, BatchState, attempt_id
 from .replies import Replies
@@ -264,7 +265,7 @@ def amended(plan: dict[str, Any], changes: Iterable[Mapping[str, Any]]) -> dict[
     """The plan after these changes. Raises ValueError if one does not start from the plan's value."""
     plan = deepcopy(plan)
     for change in changes:
-        *tables, name = change["key"].split(".")
+        *tables, name = parts_of_key(change["key"])
         table = reduce(
             lambda table, inner: table[int(inner) if isinstance(table, list) else inner],
             tables,

@@ -4,7 +4,7 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from glob import glob
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
@@ -87,6 +87,24 @@ def packages_of(files: Files, main: str, folder: Path) -> dict[str, str]:
         except PackageNotFoundError:
             packages |= {name: version(name) for name in _distributions_of(module, folder)}
     return packages
+
+
+def changed_packages(registered: Mapping[str, str]) -> str:
+    """Sentences to follow a study's failure to fit its log. Empty if its packages are as registered."""
+    changed: dict[str, str] = {}
+    for name, number in registered.items():
+        with suppress(PackageNotFoundError, ValueError):
+            if (installed := version(name)) != number:
+                changed[f"{name}=={number}"] = f"{name} {installed}"
+    if not changed:
+        return ""
+    schemas = " Another release of pydantic can write a `schema` differently." * any(
+        pin.startswith("pydantic==") for pin in changed
+    )
+    return (
+        f"The cause may be that this machine has {listed(list(changed.values()))}.{schemas} "
+        f"Install what the study was registered with ({listed(list(changed))}), and try again."
+    )
 
 
 def _distributions_of(module: str, folder: Path) -> list[str]:

@@ -64,12 +64,19 @@ async def _converse(run: Run, plan: ExperimentPlan, trial: Trial, texts: Mapping
                 system=system if system.strip() else None,
                 model=plan.model_of(trial.condition),
                 schema=plan.reply_schema if place == asking[-1] else None,
+                may_be_cut=place == asking[-1] and _needs_one_token(plan),
             )
             replies.append(reply)
             if not _is_whole(reply):
                 break
             messages.append(reply.message)
     return replies
+
+
+def _needs_one_token(plan: ExperimentPlan) -> bool:
+    """Whether only probabilities are read from the last reply."""
+    of_the_last = (each for each in plan.outcomes.values() if each.reply in (None, plan.replies_per_trial))
+    return all(outcome.kind == "probability" for outcome in of_the_last)
 
 
 def _is_whole(reply: Reply) -> bool:

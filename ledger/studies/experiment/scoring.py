@@ -60,7 +60,8 @@ def _under_label(text: str, label: str | None) -> list[str]:
     """What follows each `label:`, up to the end of the line or the next label."""
     if label is None:
         return [text]
-    pattern = rf"(?<!\w){re.escape(label.rstrip(': '))}[*_\"' ]{{0,5}}+[:=]\**+\s*+([^\n]{{0,500}}+)"
+    name = rf"{re.escape(label.rstrip(': '))}(?:\**+ ?\([^()\n]{{1,30}}+\))?"
+    pattern = rf"(?<!\w){name}[*_\"' ]{{0,5}}+[:=]\**+\s*+([^\n]{{0,500}}+)"
     lines = re.findall(pattern, final_part(text), re.IGNORECASE)
     return [re.split(r"[,;.|] [^:,;.|\d]{1,40}:", line)[0].rstrip("} ") for line in lines]
 
@@ -75,7 +76,15 @@ def _stated(outcome: Outcome, text: str, shown: Stimulus) -> float | None:
         chosen = _chosen(text, shown.options, shown)
         return None if chosen is None else int(chosen in right)
     answer = read_text_answer(text)
-    return None if answer is None else int(normal_form(answer) in map(normal_form, right))
+    return None if answer is None else _matches(normal_form(answer), [normal_form(each) for each in right])
+
+
+def _matches(answer: str, right: Sequence[str]) -> int | None:
+    """A right answer among other words, as in "It is Paris" or "not Paris", is neither right nor wrong."""
+    if answer in right:
+        return 1
+    others = (f" {answer} ".replace(f" {each} ", " ") for each in right if f" {each} " in f" {answer} ")
+    return None if any(re.search(r"[^\W\d]|[$€£#%]", rest) for rest in others) else 0
 
 
 def _value_of_choice(outcome: Outcome, text: str, shown: Stimulus) -> float | None:

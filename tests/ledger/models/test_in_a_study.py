@@ -3,6 +3,7 @@
 import re
 import tomllib
 
+import pydantic
 import pytest
 from support import ROOT, cli, events
 from support.formats import APIS, call, outcome
@@ -81,6 +82,20 @@ def test_a_large_image_is_sent_a_misfit_is_counted_and_only_pacing_can_be_amende
         assert misfits.fetchall() == [("rate/1", "gemini", "judge", "Seven")]
     assert status(ledger).warning == "Of 3 replies, 1 did not fit the schema."
     assert audit(ledger, study=study).status == 0
+
+
+def test_an_audit_that_fails_under_another_pydantic_names_it_as_the_cause(tmp_path, monkeypatch):
+    study, ledger = tmp_path / "ratings.py", tmp_path / "ratings.jsonl"
+    study.write_text(RATINGS, encoding="utf-8")
+    run_study(ledger, study=study, sandbox=True)
+    monkeypatch.setattr("studyledger.ledger.study.discovery.version", lambda name: "99.0")
+    assert audit(ledger, study=study).status == 0
+    write = pydantic.BaseModel.model_json_schema.__func__
+    later = classmethod(lambda model: write(model) | {"$comment": "new"})
+    monkeypatch.setattr(pydantic.BaseModel, "model_json_schema", later)
+    disclosure = audit(ledger, study=study).disclosure
+    assert "this machine has pydantic 99.0" in disclosure
+    assert f"pydantic=={pydantic.VERSION}" in disclosure
 
 
 def test_status_counts_cached_tokens(tmp_path):

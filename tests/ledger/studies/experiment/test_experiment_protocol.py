@@ -2,16 +2,17 @@
 
 import json
 from collections import Counter
+from contextlib import nullcontext
 
 import polars as pl
 import pytest
 from support import events
-from support.experiments import FREE, H1, PLAN, first_hypothesis, items, run, scripted, trials
+from support.experiments import FREE, H1, PLAN, first_hypothesis, items, run, scripted, trials, write
 
 from studyledger.analyses import analyse, audit
-from studyledger.ledger import Blocked, SimulatedReply
+from studyledger.ledger import Blocked, SimulatedReply, run_study, status
 from studyledger.ledger.sandbox.server import serve
-from studyledger.schemas import RunStopped
+from studyledger.schemas import InputError, RunStopped
 
 FACTORS = PLAN["factors"] | {"persona": {"none": "", "doctor": "You are a doctor."}}
 OPTIONS = {
@@ -238,3 +239,40 @@ def test_a_match_takes_any_answer_of_a_list(ask, tmp_path):
     match = {"rating": {"kind": "match", "column": "saved"}}
     found, _ = ask(lambda call: "**lutetia**.", items="rows.jsonl", outcomes=match)
     assert set(found.select("item", "rating").rows()) == {("a", 1), ("b", 0)}
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [("100", 1), ("-100", 0), ("1000", 0), ("She has 100 eggs.", None), ("#### 100", None)],
+)
+def test_a_right_answer_among_other_words_is_not_scored_as_wrong(ask, reply, value):
+    match = {"rating": {"kind": "match", "column": "saved"}}
+    found, _ = ask(lambda call: reply, rows=1, repeats=2, outcomes=match)
+    assert set(found["rating"]) == {value}
+
+
+@pytest.mark.parametrize("also", [{}, {"words": {"kind": "length"}}])
+def test_a_cut_is_warned_of_unless_only_probabilities_are_read(tmp_path, also):
+    outcomes = {"rating": {"kind": "probability", "option": "Yes", "among": ["Yes", "No"]}} | also
+    provider, _ = scripted(lambda call: SimulatedReply("No, because " * 50, {"Yes": 0.3, "No": 0.6}))
+    with serve(provider, marked=False) as address:
+        model = {"name": "m", "api": "openai-chat", "base_url": f"{address}/v1", "logprobs": 5, **FREE}
+        with pytest.raises(RunStopped, match="cut short") if also else nullcontext():
+            run(tmp_path, 24, simulated=False, model=model | {"max_tokens": 1}, outcomes=outcomes)
+    found = audit(tmp_path / "study.jsonl")
+    assert found.ok
+    assert ("cut short" in found.disclosure) == bool(status(tmp_path / "study.jsonl").warning) == bool(also)
+
+
+def test_the_pacing_of_a_model_with_a_dot_in_its_name_can_be_amended(tmp_path):
+    def plan(**keys):
+        return write(tmp_path, models={"gpt-4": {"name": "a"}, "gpt-4.1": {"name": "b", **keys}})
+
+    with pytest.raises(RunStopped, match="limit"):
+        run_study(ledger := tmp_path / "study.jsonl", plan(), sandbox=True, limit=1)
+    with pytest.raises(InputError, match=r'models."gpt-4.1".top_p: registered null'):
+        run_study(ledger, plan(top_p=0.5), sandbox=True, amend="Narrower")
+    run_study(ledger, plan(concurrency=1), sandbox=True, amend="Gentler")
+    [amendment] = events(ledger, "study.amended")
+    assert amendment["data"]["changes"] == [{"key": 'models."gpt-4.1".concurrency', "old": None, "new": 1}]
+    assert audit(ledger).status == 0
