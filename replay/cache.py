@@ -30,7 +30,7 @@ _LOADING: dict[str, Any] = {
 _PROCESS = uuid.uuid4()
 
 
-class Foreign(InputError):
+class NotOurCache(InputError):
     """The file is not a cache of ours, or not only that."""
 
 
@@ -79,7 +79,7 @@ def _opening(file: Path) -> Generator[None]:
         yield
     except duckdb.Error as error:
         if "not a valid DuckDB database" in str(error):
-            raise Foreign(f"{file} is not a DuckDB database") from error
+            raise NotOurCache(f"{file} is not a DuckDB database") from error
         if "lock" in str(error) or not isinstance(error, duckdb.IOException):
             raise Unavailable(f"{file} is open elsewhere") from error
         raise Unavailable(
@@ -97,9 +97,9 @@ def _require_replaceable(file: Path) -> None:
         db.execute(f"{attach} (TYPE duckdb, READ_ONLY)")
         tables = {name for (name,) in db.execute("SELECT table_name FROM duckdb_tables()").fetchall()}
         if "replay_state" not in tables:
-            raise Foreign(f"{file} is a database that studyledger did not make")
+            raise NotOurCache(f"{file} is a database that studyledger did not make")
         if others := sorted(tables - {"events", "replay_state"}):
-            raise Foreign(f"{file} holds tables that studyledger did not make ({', '.join(others)})")
+            raise NotOurCache(f"{file} holds tables that studyledger did not make ({', '.join(others)})")
         db.execute(f"DETACH found; {attach} (TYPE duckdb)")  # For writing, it must be open nowhere else.
 
 
@@ -145,7 +145,7 @@ def rebuilding(file: Path) -> Generator[duckdb.DuckDBPyConnection]:
     """Like `writing`, on an empty database that takes the file's place when it is complete."""
     partial, lock = Path(f"{file}.partial"), Path(f"{file}.lock")
     if found := next(filter(is_ledger, (file, _journal(file), partial, _journal(partial), lock)), None):
-        raise Foreign(f"{found} is a ledger, not a DuckDB database")
+        raise NotOurCache(f"{found} is a ledger, not a DuckDB database")
     if file.exists() and not (file.is_file() and file.stat().st_size == 0):
         _require_replaceable(file)
     with disk.exclusive(lock):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from ..ledger.log.disk import Busy, NoLocks
+from ..ledger.log.disk import LockHeld, NoLocks
 from ..ledger.log.format import Position
 from ..ledger.log.reader import StrPath, open_ledger
 from ..ledger.log.verify import verify
@@ -78,11 +78,11 @@ def replay(
     else:
         try:
             tables = job.in_file(Path(db or default_file(job.ledger)).resolve(), rebuild)
-        except cache.Foreign as error:
+        except cache.NotOurCache as error:
             if db is not None:
                 raise InputError(f"{error}, so it was left alone. Name another file with --db.") from error
             tables = replace(job.privately(), obstacle=str(error))
-        except (cache.Unavailable, Busy, NoLocks, OSError, duckdb.Error) as error:
+        except (cache.Unavailable, LockHeld, NoLocks, OSError, duckdb.Error) as error:
             tables = replace(job.privately(), obstacle=str(error))
     if job.own:
         views.warn_if_unregistered(tables.db, job.own)

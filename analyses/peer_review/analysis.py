@@ -13,12 +13,12 @@ from .attrition import Attrition, attrition
 from .findings import find, without_verdicts
 from .institution import sweep
 from .primary import detectable, exclusions, sensitivity
-from .result import Numbers
+from .result import ResultNumbers
 from .sections import sections
 from .unaccepted import with_unaccepted
 
 
-class PeerReviewResult(Numbers):
+class PeerReviewResult(ResultNumbers):
     def headline(self) -> str:
         return wording.headline(self)
 

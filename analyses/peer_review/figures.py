@@ -14,11 +14,11 @@ from ..report.charts import FlowBox, ForestRow, flow, forest, undefined
 from ..results import Figure
 from ..statistics.regression import Estimate
 from .describe import Arm
-from .result import Labelled, Numbers
+from .result import Labelled, ResultNumbers
 from .scores import DEFAULT, HIGH, LOW
 
 
-def figures(result: Numbers) -> list[Figure]:
+def figures(result: ResultNumbers) -> list[Figure]:
     intervals = f"{(1 - result.settings.alpha) * 100:g}% intervals"
     with style():
         made = [
@@ -118,7 +118,7 @@ def _forest(estimates: Sequence[Labelled], measure: str) -> Drawing:
     return forest(rows, measure)
 
 
-def _licences(result: Numbers) -> Drawing:
+def _licences(result: ResultNumbers) -> Drawing:
     statuses = Counter[str]()
     for row in result.licences:
         statuses[row.status] += row.licences
@@ -145,7 +145,7 @@ def _licences(result: Numbers) -> Drawing:
     )
 
 
-def _inflation(result: Numbers) -> Drawing:
+def _inflation(result: ResultNumbers) -> Drawing:
     # Inflation does not depend on the constants of rank_score, so one of each sweep stands for all.
     inflation = {(each.context, each.reviews): each.inflation for each in result.s5_sweep}
     if not inflation:

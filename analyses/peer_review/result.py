@@ -21,7 +21,7 @@ class Labelled(NamedTuple):
     """Whether the registration names this analysis."""
 
 
-class Numbers(Findings, Result):
+class ResultNumbers(Findings, Result):
     """Its fields are the JSON of `analyse`."""
 
     ran_to_its_end: bool

@@ -4,7 +4,7 @@ from ...ledger.studies.peer_review.registration import NO_RECIPROCAL_LIST
 from ...schemas.wording import counted
 from ..results import Section
 from . import describe, load, wording
-from .result import Labelled, Numbers
+from .result import Labelled, ResultNumbers
 from .tables import (
     arms_table,
     detectable_column,
@@ -25,7 +25,7 @@ _LONG = 30
 """A table of more conflicts than this is too long for a terminal."""
 
 
-def sections(result: Numbers) -> list[Section]:
+def sections(result: ResultNumbers) -> list[Section]:
     parts = (
         _primary,
         _randomisation,
@@ -39,7 +39,7 @@ def sections(result: Numbers) -> list[Section]:
     return [Section("Hypotheses", wording.hypotheses(result)), *(part(result) for part in parts)]
 
 
-def _primary(result: Numbers) -> Section:
+def _primary(result: ResultNumbers) -> Section:
     estimates = result.registered_estimates()
     counts = result.exclusions
     exclusions = [
@@ -80,7 +80,7 @@ def _primary(result: Numbers) -> Section:
     return Section("Primary outcome", text, tables)
 
 
-def _randomisation(result: Numbers) -> Section:
+def _randomisation(result: ResultNumbers) -> Section:
     test, settings = result.randomisation, result.settings
     text = [
         f"Each review's four scores are compared with the means of the top slice, the "
@@ -109,7 +109,7 @@ def _randomisation(result: Numbers) -> Section:
     return Section("Randomisation test of H1", text, tables, registered=False)
 
 
-def _attrition(result: Numbers) -> Section:
+def _attrition(result: ResultNumbers) -> Section:
     title, attrition = "Attrition by dose", result.attrition
     if not (attrition.requested and attrition.written):
         return Section(title, [f"This cannot be tested, because {attrition.reason}."], registered=False)
@@ -138,7 +138,7 @@ def _attrition(result: Numbers) -> Section:
     return Section(title, text, tables, registered=False)
 
 
-def _sensitivity(result: Numbers) -> Section:
+def _sensitivity(result: ResultNumbers) -> Section:
     estimates, verdict = result.sensitivity_estimates(), result.verdicts.h1_size_corrected
     checks = [
         Labelled("Top slice minus sampled reviews", result.balance.top_slice_gap, False),
@@ -168,7 +168,7 @@ def _sensitivity(result: Numbers) -> Section:
     return Section("Sensitivity checks", text, tables, registered=False)
 
 
-def _secondary(result: Numbers) -> Section:
+def _secondary(result: ResultNumbers) -> Section:
     estimates = result.secondary_estimates()
     text = [
         "The registration names these outcomes and gives no estimators, so the estimators are ours. No "
@@ -187,7 +187,7 @@ def _secondary(result: Numbers) -> Section:
     return Section("Secondary outcomes", text, tables)
 
 
-def _institution(result: Numbers) -> Section:
+def _institution(result: ResultNumbers) -> Section:
     title, settings = "S5: consequence for rank_score (assumed formula)", result.settings
     pull, assumed = result.s5.added_pull, result.s5.assumed
     if pull is None or assumed is None:
@@ -222,7 +222,7 @@ def _institution(result: Numbers) -> Section:
     return Section(title, text, tables)
 
 
-def _models(result: Numbers) -> Section:
+def _models(result: ResultNumbers) -> Section:
     models = result.models
     fitting = "; ".join(_FORMS[form.name].lower() for form in models.forms if form.fits) or "none of the four"
     text = [
@@ -256,7 +256,7 @@ def _models(result: Numbers) -> Section:
     return Section("Rational updating or herding", text, tables)
 
 
-def _collected(result: Numbers) -> Section:
+def _collected(result: ResultNumbers) -> Section:
     text = ["All reviewers and sessions are pooled. A licence that gave no review was not replaced."]
     if unchecked := result.authors_unchecked:
         text.append(

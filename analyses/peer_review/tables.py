@@ -9,7 +9,7 @@ from ...schemas.peer_review.analysis import Analysis
 from ..results import Table
 from ..statistics.regression import Estimate
 from . import load
-from .result import Labelled, Numbers
+from .result import Labelled, ResultNumbers
 
 
 def table_of(
@@ -52,7 +52,7 @@ def reasons_undefined(estimates: Sequence[Labelled]) -> list[str]:
     return [f"Undefined, because {reason}: {'; '.join(names)}." for reason, names in labels.items()]
 
 
-def arms_table(result: Numbers, outcome: str, symbol: str) -> list[Table]:
+def arms_table(result: ResultNumbers, outcome: str, symbol: str) -> list[Table]:
     rows = [
         {
             "dose": arm.dose,

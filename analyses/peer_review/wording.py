@@ -8,7 +8,7 @@ from .findings import direction, support
 from .institution import Range
 from .models import HERDING
 from .randomisation import Randomisation
-from .result import Numbers
+from .result import ResultNumbers
 
 _FEW_CLUSTERS = 30
 _BIAS = "The registered test is biased towards H1: it often supports H1 when reviewers ignore the context."
@@ -24,7 +24,7 @@ SIGNS = {
 }
 
 
-def headline(result: Numbers) -> str:
+def headline(result: ResultNumbers) -> str:
     lines = [] if result.ran_to_its_end else [_NO_VERDICT]
     if result.primary.reason and result.randomisation.reason:
         lines.append(f"H1 cannot be tested: {result.primary.reason}.")
@@ -54,7 +54,7 @@ def permuted(test: Randomisation) -> str:
     return f"One-sided p = {test.p:.3g}, n = {counted(test.n, 'review')}."
 
 
-def _comparison(result: Numbers) -> str:
+def _comparison(result: ResultNumbers) -> str:
     registered, exact = result.verdicts.h1, result.verdicts.h1_randomisation
     if exact == "supported":
         return f"{_BIAS} The randomisation test does not have that bias."
@@ -64,7 +64,7 @@ def _comparison(result: Numbers) -> str:
     return _BIAS
 
 
-def attrition_warnings(result: Numbers) -> list[str]:
+def attrition_warnings(result: ResultNumbers) -> list[str]:
     attrition, settings, warnings = result.attrition, result.settings, list[str]()
     for loss, what in ((attrition.written, "written reviews"), (attrition.requested, "licences")):
         if loss and loss.p < settings.alpha:
@@ -98,14 +98,14 @@ def lost(loss: Loss) -> str:
     )
 
 
-def in_words(test: Estimate, result: Numbers) -> str:
+def in_words(test: Estimate, result: ResultNumbers) -> str:
     if test.estimate is None or test.ci is None or test.p is None:
         return f"no estimate, because {test.reason}"
     low, high = map(number, test.ci)
     return f"{number(test.estimate)} ({level(result)} CI {low} to {high}, p = {test.p:.3g})"
 
 
-def level(result: Numbers) -> str:
+def level(result: ResultNumbers) -> str:
     return f"{100 * (1 - result.settings.alpha):g}%"
 
 
@@ -113,7 +113,7 @@ def percent(share: Range) -> str:
     return f"{share.estimate:z.1%} (interval {share.ci[0]:z.1%} to {share.ci[1]:z.1%})"
 
 
-def hypotheses(result: Numbers) -> list[str]:
+def hypotheses(result: ResultNumbers) -> list[str]:
     verdicts = result.verdicts
     if not result.ran_to_its_end:
         return ["H1, H0-equal, H2 and H3 get no verdict, because the study has not run to its end."]
@@ -138,14 +138,14 @@ def hypotheses(result: Numbers) -> list[str]:
     return paragraphs
 
 
-def _h2_power(result: Numbers) -> str:
+def _h2_power(result: ResultNumbers) -> str:
     least = result.secondary.h2_asymmetry.detectable(result.settings.alpha, result.settings.power)
     if least is None or result.verdicts.h2 != "not supported":
         return ""
     return f" The test has {result.settings.power:.0%} power only from an asymmetry of {number(least)}."
 
 
-def weak_signs(result: Numbers) -> list[str]:
+def weak_signs(result: ResultNumbers) -> list[str]:
     """Why a sign that was not seen may be there all the same."""
     return [
         f'"{SIGNS[sign.name]}" was not seen, but its test is weak. It has about {sign.power:.0%} power '
@@ -156,7 +156,7 @@ def weak_signs(result: Numbers) -> list[str]:
     ]
 
 
-def _h3(result: Numbers) -> str:
+def _h3(result: ResultNumbers) -> str:
     verdict, material = result.verdicts.h3, result.settings.material_narrowing
     if result.s5.assumed is None:
         return f"{verdict}, because {result.s5.reason}."
@@ -173,7 +173,7 @@ def _h3(result: Numbers) -> str:
     )
 
 
-def detectable(result: Numbers) -> str:
+def detectable(result: ResultNumbers) -> str:
     parts: list[str] = []
     for name, found in (
         ("Registered", result.detectable),
@@ -187,7 +187,7 @@ def detectable(result: Numbers) -> str:
     return f"Minimum detectable effect at {100 * result.settings.power:g}% power. {' '.join(parts)}"
 
 
-def noise_ratios(result: Numbers) -> str:
+def noise_ratios(result: ResultNumbers) -> str:
     others = [f"{each.r:g}" for each in result.noise_ratios if each.below() != result.size_corrected.below()]
     if result.size_corrected.reason or len(result.noise_ratios) == 1 or not result.ran_to_its_end:
         return "How a verdict would depend on r was not checked."
@@ -196,7 +196,7 @@ def noise_ratios(result: Numbers) -> str:
     return "Support for H1, or its lack, is the same at every r shown."
 
 
-def balance(result: Numbers) -> str:
+def balance(result: ResultNumbers) -> str:
     gap = result.balance.top_slice_gap
     if gap.reason:
         return f"Whether the top slice scores differently could not be checked: {gap.reason}."

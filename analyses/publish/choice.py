@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from ...schemas.errors import InputError
 from .passages import WORDS, Finder, is_distinctive, passages, words
-from .public import Public
+from .public import PublicTexts
 from .source import Line, Row, Source, beginnings
 
 Holder = TypeVar("Holder")
@@ -70,7 +70,7 @@ def everything(source: Source) -> Choice:
     return Choice(everything=True, units=set(source.parents), rows=set(source.rows), steps=set(source.steps))
 
 
-def follow(source: Source, public: Public, choice: Choice) -> None:
+def follow(source: Source, public: PublicTexts, choice: Choice) -> None:
     """Add all that holds the chosen text, and all that holds the text of those, until nothing is left."""
     size = -1
     while size != choice.size:
@@ -119,7 +119,7 @@ def _holding_the_same(texts: dict[Holder, set[int]], chosen: set[Holder]) -> set
     return {each for each, held in texts.items() if held & items}
 
 
-def _follow_once(source: Source, public: Public, choice: Choice) -> None:
+def _follow_once(source: Source, public: PublicTexts, choice: Choice) -> None:
     items = {passage for row in choice.rows for passage in _passages_of(source.cells_of(row))}
     asked, said, derived = set[str](), set[str](), set[str]()
     for line in filter(choice.covers, source):
@@ -157,13 +157,13 @@ def _follow_once(source: Source, public: Public, choice: Choice) -> None:
     _refuse_registered_items(public, items - shared)
 
 
-def _refuse_registered_items(public: Public, items: set[str]) -> None:
+def _refuse_registered_items(public: PublicTexts, items: set[str]) -> None:
     long = (passage for passage in items if passage.count(" ") >= 2 and len(passage) >= 20)
     if found := Finder(long).found_in(public.registered):
         raise _in_the_registration(min(found))
 
 
-def _add_files(source: Source, public: Public, choice: Choice) -> None:
+def _add_files(source: Source, public: PublicTexts, choice: Choice) -> None:
     """Withhold each registered file that holds a withheld item or reply, or the item of a withheld prompt."""
     data = {sha256: text for sha256, text in source.files.items() if sha256 not in source.code}
     cells = {sha256: set(filter(is_distinctive, _passages_of(_cells(text)))) for sha256, text in data.items()}

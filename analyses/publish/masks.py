@@ -8,7 +8,7 @@ from ...ledger.log.stubs import BLANKED, placeholder, stub
 from ...ledger.steps.texts import REFERENCE
 from .choice import Choice
 from .passages import Finder, strings_in
-from .public import Public
+from .public import PublicTexts
 from .source import ENGINE_STEPS, NO_TEXT, Line, Source, stored_id
 
 Data = dict[str, Any]
@@ -21,7 +21,7 @@ _HASHES_ONLY = ("ledger.tail_recovered",)
 
 
 class Masks:
-    def __init__(self, source: Source, public: Public, choice: Choice) -> None:
+    def __init__(self, source: Source, public: PublicTexts, choice: Choice) -> None:
         self._source, self._public, self._choice = source, public, choice
         self.stubs = 0
         self.unsalted = False

@@ -34,7 +34,7 @@ from .document import Document
 from .readme import FILES, readme
 from .registration import RegistrationForm
 from .tables import write_tables
-from .withholding import Wish, write_copy
+from .withholding import WithholdingRequest, write_copy
 
 _STOPS_PUBLICATION = ("checkpoint", "study_file")
 _MOST_LISTED = 100
@@ -67,7 +67,7 @@ def write_package(
 ) -> Published:
     """Write the folder `out`, whole or not at all. `key` signs the checkpoints that are made for it."""
     path, target = Path(ledger), Path(out)
-    wish = Wish(withhold, withhold_text, reason.strip(), allow_unsalted)
+    wish = WithholdingRequest(withhold, withhold_text, reason.strip(), allow_unsalted)
     if (wish.reason or allow_unsalted) and not wish:
         raise InputError("Nothing is named to withhold. Add --withhold UNIT or --withhold-text.")
     if path.name.casefold() in ("readme.md", *FILES):
@@ -111,7 +111,7 @@ class _Package:
         self,
         source: Path,
         original: Examination,
-        wish: Wish,
+        wish: WithholdingRequest,
         notes: Sequence[StrPath],
         keys: Sequence[StrPath],
     ) -> None:

@@ -14,7 +14,7 @@ from .source import Source, beginnings
 _LONGEST_LABEL = 60
 
 
-class Public:
+class PublicTexts:
     def __init__(self, source: Source, unstored: Sequence[str] = ()) -> None:
         """`unstored` is the study's code, if the ledger does not hold it."""
         code = [*unstored, *(text for sha256, text in source.files.items() if sha256 in source.code)]

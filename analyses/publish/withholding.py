@@ -23,12 +23,12 @@ from . import choice as choosing
 from .choice import Choice
 from .masks import Field, Masks
 from .passages import is_distinctive
-from .public import Public
+from .public import PublicTexts
 from .source import Source
 
 
 @dataclass(frozen=True)
-class Wish:
+class WithholdingRequest:
     """What the publisher asks to withhold."""
 
     units: Sequence[str] = ()
@@ -49,11 +49,13 @@ class WithheldCopy:
     remarks: list[str]
 
 
-def write_copy(path: Path, original: Examination, wish: Wish, target: Path) -> WithheldCopy:
+def write_copy(path: Path, original: Examination, wish: WithholdingRequest, target: Path) -> WithheldCopy:
     if closing_event(path):
         raise InputError(f"{path} is a withheld copy already. Withhold from the original ledger.")
     source, code = Source(path, verify(path, until=original.audit.events).require().end), original.code
-    public = Public(source, [code.files[code.main].decode(errors="replace")] if code and code.files else [])
+    public = PublicTexts(
+        source, [code.files[code.main].decode(errors="replace")] if code and code.files else []
+    )
     named = choosing.named(source, wish.units)
     copy = _Copy(source, public, choosing.everything(source) if wish.all_text else named, wish, target)
     copy.write()
@@ -81,7 +83,7 @@ def write_copy(path: Path, original: Examination, wish: Wish, target: Path) -> W
     return WithheldCopy(code, copy.choice.passages, list(_remarks(source, copy.choice, wish)))
 
 
-def _remarks(source: Source, choice: Choice, wish: Wish) -> Iterator[str]:
+def _remarks(source: Source, choice: Choice, wish: WithholdingRequest) -> Iterator[str]:
     further = [
         name for name in (*source.parents, *choice.steps) if name in choice.units or name in choice.steps
     ]
@@ -116,7 +118,9 @@ def _without_files(code: StudyCode | None, withheld: set[str]) -> StudyCode | No
 
 
 class _Copy:
-    def __init__(self, source: Source, public: Public, choice: Choice, wish: Wish, target: Path) -> None:
+    def __init__(
+        self, source: Source, public: PublicTexts, choice: Choice, wish: WithholdingRequest, target: Path
+    ) -> None:
         self.choice, self.analysable = choice, True
         self._source, self._public, self._wish, self._target = source, public, wish, target
         self.lacking: list[str] = []

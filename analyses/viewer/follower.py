@@ -47,7 +47,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Moment:
+class RunSnapshot:
     """Where the run stood at the last look."""
 
     contents: Contents
@@ -69,7 +69,7 @@ class Follower:
         self.path = path
         self.loaded = Event()
         self.contents = Contents(path)
-        self.moment = Moment(self.contents, None, None, 0, "")
+        self.moment = RunSnapshot(self.contents, None, None, 0, "")
         self._seen: object = None
         self._problem = ""
 
@@ -93,7 +93,7 @@ class Follower:
         with suppress(OSError, StudyLedgerError, *MISSHAPEN):
             status = status_of(self.path, contents.state, contents.index.end)
         pace = contents.speedometer.pace(status) if status else None
-        self.moment = Moment(contents, status, pace, len(contents.index.owners), self._problem)
+        self.moment = RunSnapshot(contents, status, pace, len(contents.index.owners), self._problem)
 
     def _read_on(self) -> bool:
         """Returns whether the file has changed."""

@@ -19,7 +19,7 @@ from ..report.templating import TEMPLATES as REPORT_TEMPLATES
 from ..transcripts.index import Unit
 from ..transcripts.reading import read_transcript
 from . import stream
-from .follower import Follower, Moment
+from .follower import Follower, RunSnapshot
 from .report import Report
 from .sql_box import SqlBox
 
@@ -77,7 +77,7 @@ class Pages:
         }
         return [Route(path, partial(self._answer, page), methods=["GET"]) for path, page in pages.items()]
 
-    def overview(self, request: Request, moment: Moment) -> Response:
+    def overview(self, request: Request, moment: RunSnapshot) -> Response:
         version = hash(
             (moment.events, str(moment.status), moment.pace and round(moment.pace.calls), moment.problem)
         )
@@ -93,7 +93,7 @@ class Pages:
             all_incidents=len(incidents),
         )
 
-    def units(self, request: Request, moment: Moment) -> Response:
+    def units(self, request: Request, moment: RunSnapshot) -> Response:
         phrase, which = request.query_params.get("q", "").strip(), request.query_params.get("which", "")
         units = list(moment.contents.index.units.values())
         found = list(filter(_FILTERS[which], units)) if which in _FILTERS else units
@@ -108,7 +108,7 @@ class Pages:
             filters=_FILTERS,
         )
 
-    def unit(self, request: Request, moment: Moment) -> Response:
+    def unit(self, request: Request, moment: RunSnapshot) -> Response:
         index = moment.contents.index
         unit = index.units.get(name := request.query_params.get("name", ""))
         if unit is None:
@@ -126,7 +126,7 @@ class Pages:
             limit=_TEXT_CHARACTERS,
         )
 
-    def events(self, request: Request, moment: Moment) -> Response:
+    def events(self, request: Request, moment: RunSnapshot) -> Response:
         contents, which = moment.contents, request.query_params.get("type", "")
         lists = {"": range(1, moment.events + 1), **contents.seqs_by_type, "incidents": contents.incidents}
         page = _slice(request, lists.get(which, ())[::-1])
@@ -135,14 +135,14 @@ class Pages:
             "events", moment, page=page, rows=stream.rows(moment, page.items), which=which, counts=counts
         )
 
-    def event(self, request: Request, moment: Moment) -> Response:
+    def event(self, request: Request, moment: RunSnapshot) -> Response:
         index, seq = moment.contents.index, _number(request, "seq")
         if not 1 <= seq <= moment.events:
             return self._message(moment, "No such event", f"The events run from 1 to {moment.events:,}.", 404)
         [event] = raw_events(index, [seq], _WHOLE_LINE_BYTES)
         return self._page("event", moment, event=event, unit=index.owners[seq - 1])
 
-    def sql(self, request: Request, moment: Moment) -> Response:
+    def sql(self, request: Request, moment: RunSnapshot) -> Response:
         query, answer, error = request.query_params.get("q", ""), None, ""
         try:
             answer = self._sql_box.ask(query) if query.strip() else None
@@ -153,13 +153,13 @@ class Pages:
             "sql", moment, query=query.replace("\r\n", "\n"), answer=answer, error=error, tables=tables
         )
 
-    def report(self, request: Request, moment: Moment) -> Response:
+    def report(self, request: Request, moment: RunSnapshot) -> Response:
         if moment.has_ended and (page := self._report.page()):
             return HTMLResponse(page)
         text = "The report appears once the study has ended. Until then, no result is shown by condition."
         return self._message(moment, "No report yet", text, 200)
 
-    def _answer(self, page: Callable[[Request, Moment], Response], request: Request) -> Response:
+    def _answer(self, page: Callable[[Request, RunSnapshot], Response], request: Request) -> Response:
         follower = self._follower
         if not follower.loaded.wait(_WAIT_FOR_LOADING_SECONDS):
             text = f"{len(follower.contents.index.owners):,} events have been verified and read so far."
@@ -171,10 +171,10 @@ class Pages:
         except (StudyLedgerError, OSError) as error:
             return self._message(follower.moment, "This page cannot be shown", str(error), 500)
 
-    def _message(self, moment: Moment, title: str, text: str, status: int) -> Response:
+    def _message(self, moment: RunSnapshot, title: str, text: str, status: int) -> Response:
         return self._page("message", moment, status, title=title, text=text)
 
-    def _page(self, name: str, moment: Moment, status: int = 200, /, **values: Any) -> Response:
+    def _page(self, name: str, moment: RunSnapshot, status: int = 200, /, **values: Any) -> Response:
         shared = {"ledger": self._follower.path.name, "style": _STYLE, "script": _SCRIPT, "version": None}
         template = markup.environment(_TEMPLATES, REPORT_TEMPLATES).get_template(f"view_{name}.html")
         html = template.render({**shared, **values, "moment": moment, "here": name})

@@ -9,7 +9,7 @@ from ...ledger.log.format import Event
 from ...ledger.steps.history import family
 from ..transcripts.index import Unit
 from ..transcripts.reading import outcome_facts
-from .follower import Moment
+from .follower import RunSnapshot
 
 
 class StreamRow(NamedTuple):
@@ -23,7 +23,7 @@ class StreamRow(NamedTuple):
     trouble: bool
 
 
-def rows(moment: Moment, seqs: Sequence[int]) -> list[StreamRow]:
+def rows(moment: RunSnapshot, seqs: Sequence[int]) -> list[StreamRow]:
     index = moment.contents.index
     return [_row(event, index.owners[event.seq - 1], moment.has_ended) for event in index.events(seqs)]
 

@@ -68,7 +68,7 @@ def checkpoint_of(chain: Verification, signer: Signer | None) -> str:
     # A published checkpoint cannot be taken back, so it must not cover an append that may yet fail.
     with open_ledger(chain.path) as file, disk.between_appends(file.fileno(), chain.path) as quiet:
         if not quiet:
-            raise disk.Busy(f"{chain.path} is held by a writer that is stuck in an append; try again")
+            raise disk.LockHeld(f"{chain.path} is held by a writer that is stuck in an append; try again")
         with suppress(OSError):  # read-only media have no sync
             disk.sync(file.fileno())
     verify(chain.path, start=chain.end, until=chain.events).require()

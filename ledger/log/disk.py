@@ -20,7 +20,7 @@ _NO_SUCH_SYNC = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 _SHARED, _EXCLUSIVE, _AT_ONCE, _UNLOCK = 1, 2, 4, 8  # flock's, on every system that has it
 
 
-class Busy(InputError):
+class LockHeld(InputError):
     """Another process holds the lock."""
 
 
@@ -186,12 +186,12 @@ def between_appends(fd: int, path: Path, *, seconds: float = 0.5) -> Generator[b
 
 @contextmanager
 def exclusive(path: Path) -> Generator[None]:
-    """Hold the lock of the side file `path`, which exists meanwhile. Raises Busy if it is held."""
+    """Hold the lock of the side file `path`, which exists meanwhile. Raises LockHeld if it is held."""
     require_posix()
     while True:
         with open(path, "ab") as file:
             if not _try_lock(file.fileno(), path, _EXCLUSIVE, 0.1):  # long enough to outlast an is_held()
-                raise Busy(f"{path} is locked by another process; wait for it to end")
+                raise LockHeld(f"{path} is locked by another process; wait for it to end")
             if not os.fstat(file.fileno()).st_nlink:  # its last holder removed it while we waited
                 continue
             try:

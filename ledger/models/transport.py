@@ -27,7 +27,7 @@ class OutgoingRequest(NamedTuple):
     body: bytes | None = None
 
 
-class Patience(NamedTuple):
+class ReplyLimits(NamedTuple):
     """How long and how much to wait for."""
 
     seconds: float
@@ -122,7 +122,7 @@ class Transport:
             self._idle[api, address].append(self._connection(api, address))
 
     async def send(
-        self, api: str, address: str, request: OutgoingRequest, patience: Patience
+        self, api: str, address: str, request: OutgoingRequest, patience: ReplyLimits
     ) -> Received | Silence:
         """`api` is a wire format, or "service". A reply that breaks off is returned as far as it came."""
         idle = self._idle[api, address]

@@ -22,7 +22,7 @@ from ..models.calls import ModelCall
 from ..models.failures import problem_in
 from ..models.limits import retry_after
 from ..models.received import Received, Silence, body_of, keep_exactly, without_keys
-from ..models.transport import OutgoingRequest, Patience
+from ..models.transport import OutgoingRequest, ReplyLimits
 from ..steps.signals import Halt
 from .clients import Clients
 from .journal import Journal
@@ -194,7 +194,7 @@ class Batcher:
         seconds = self._operations.timeout_seconds + len(body or b"") / _SLOW_UPLOAD
         request, patience = (
             OutgoingRequest(method, path, headers, body),
-            Patience(seconds, math.inf, math.inf),
+            ReplyLimits(seconds, math.inf, math.inf),
         )
         failures = 0
         while True:

@@ -17,7 +17,7 @@ from ..models.endpoints import Endpoint, endpoint_of
 from ..models.formats import wire_format
 from ..models.keys import known_keys, read_key
 from ..models.received import MAX_BODY_BYTES, STEP_HEADER, Received, Silence, is_loopback
-from ..models.transport import OutgoingRequest, Patience, Transport, check_proxy
+from ..models.transport import OutgoingRequest, ReplyLimits, Transport, check_proxy
 from ..steps.http import HttpCall, Service
 from .consent import Consent, planned_endpoints
 
@@ -96,22 +96,22 @@ class Clients:
             call.method, call.path, {}, None if call.body is None else orjson.dumps(call.body)
         )
         return await self.send(
-            self.service_route(call.service), request, Patience(self._operations.timeout_seconds)
+            self.service_route(call.service), request, ReplyLimits(self._operations.timeout_seconds)
         )
 
-    async def send(self, route: Route, request: OutgoingRequest, patience: Patience) -> Received | Silence:
+    async def send(self, route: Route, request: OutgoingRequest, patience: ReplyLimits) -> Received | Silence:
         """The request's `url` is what follows the route's address."""
         method, path, headers, body = request
         whole = OutgoingRequest(method, route.address + path, {**route.headers, **headers}, body)
         return await self._transport.send(route.api, route.address, whole, patience)
 
-    def _patience(self, call: ModelCall) -> Patience:
+    def _patience(self, call: ModelCall) -> ReplyLimits:
         seconds, tokens = self._operations.timeout_seconds, call.model.max_tokens
         if not call.streams:
-            return Patience(seconds)
+            return ReplyLimits(seconds)
         if call.model.api != "anthropic":  # The others send nothing while the model thinks.
             seconds *= max(1, tokens / STREAMED_ABOVE)
-        return Patience(seconds, _LONGEST_STREAM_SECONDS + tokens, 8 * MAX_BODY_BYTES)
+        return ReplyLimits(seconds, _LONGEST_STREAM_SECONDS + tokens, 8 * MAX_BODY_BYTES)
 
     def _route(self, api: str, endpoint: Endpoint, key_headers: Callable[[str], dict[str, str]]) -> Route:
         headers = self._headers

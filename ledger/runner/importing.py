@@ -31,11 +31,11 @@ def import_events(ledger: StrPath, plan: StrPath, rows: Mapping[str, EventData])
             encoded[key] = encode(row.type, labelled(row.model_dump(mode="json")), key)
         except InputError as error:
             raise InputError(f"The row {key}: {error}. Nothing was imported.") from None
-    worlds = {getattr(row, "simulated", False) is True for row in rows.values()}
+    marks = {getattr(row, "simulated", False) is True for row in rows.values()}
     with Ledger(path) as writer, sole_runner(path):
         register_import(writer, Path(plan))
         held = [event for event in read_events(path, end=verify(path).end) if event.type.endswith(IMPORTED)]
-        if len(worlds | {event.data.get("simulated") is True for event in held}) > 1:
+        if len(marks | {event.data.get("simulated") is True for event in held}) > 1:
             raise InputError(f"{path} would mix simulated and real data. Import into a new ledger.")
         known = {event.key for event in held}
         if new := [body for key, body in encoded.items() if key not in known]:

@@ -37,7 +37,7 @@ def sole_runner(ledger: Path) -> Generator[None]:
             else:
                 for file in _side_files(ledger):
                     stack.enter_context(disk.exclusive(file))
-        except (disk.Busy, BlockingIOError):
+        except (disk.LockHeld, BlockingIOError):
             raise InputError(
                 f"Another process is running {ledger}. Wait for it, or end it with Ctrl-C."
             ) from None

@@ -23,7 +23,7 @@ from ..models.received import STEP_HEADER
 from ..models.turns import Turn, request_turns
 from ..steps.signals import Blocked
 from .dialects import dialect_at
-from .dialects.dialect import Dialect, Wanted
+from .dialects.dialect import Dialect, RequestSettings
 from .replies import Respond, Said, SimulatedCall
 from .server import Request, Response
 from .writing import empty_reply, generic, write
@@ -62,7 +62,9 @@ class StandIn:
             return Response(200, stream, {**headers, "content-type": "text/event-stream"})
         return Response(status, body, headers)
 
-    def _respond(self, dialect: Dialect, wanted: Wanted, turns: list[Turn], step: str) -> tuple[int, Json]:
+    def _respond(
+        self, dialect: Dialect, wanted: RequestSettings, turns: list[Turn], step: str
+    ) -> tuple[int, Json]:
         messages = [_as_message(turn, dialect) for turn in turns]
         prompt = "\n\n".join(message["content"] for message in messages if message["content"])
         seed, fault = self._take_turn(prompt, step)
@@ -100,7 +102,7 @@ class StandIn:
         return generic(call) if said is None else said
 
 
-def _read(dialect: Dialect, request: Request) -> tuple[Wanted, list[Turn]]:
+def _read(dialect: Dialect, request: Request) -> tuple[RequestSettings, list[Turn]]:
     body = orjson.loads(request.body)
     if not body[dialect.wire.conversation]:
         raise ValueError(f"{dialect.wire.conversation}: at least one is required")

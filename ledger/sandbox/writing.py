@@ -10,7 +10,7 @@ from typing import Any, cast
 from pydantic import BaseModel
 
 from ...schemas.messages import Logprob, ToolCall
-from .dialects.dialect import Wanted, Written
+from .dialects.dialect import RequestSettings, Written
 from .examples import example_of
 from .replies import Said, SimulatedCall, SimulatedReply, generic_reply, likely_replies
 
@@ -32,7 +32,7 @@ def empty_reply(call: SimulatedCall, id: str) -> Written:
     return Written(id, call.model, "", (), "end_turn", _tokens(call.prompt), 0)
 
 
-def write(said: Said, call: SimulatedCall, wanted: Wanted, id: str) -> Written:
+def write(said: Said, call: SimulatedCall, wanted: RequestSettings, id: str) -> Written:
     reply, given = empty_reply(call, id), cast("Any", [said] if isinstance(said, ToolCall) else said)
     if isinstance(given, list | tuple) and given and isinstance(given[0], ToolCall):
         calls = [replace(c, id=c.id or f"call_{id}_{n}") for n, c in enumerate(cast("list[ToolCall]", given))]

@@ -9,12 +9,12 @@ from ...models.formats.wire import text_block, tool_block
 from ...models.loose import at, objects
 from ...models.reply_schema import parts_of
 from ..server import Request
-from .dialect import Dialect, Wanted, Written, pieces
+from .dialect import Dialect, RequestSettings, Written, pieces
 
 _ERRORS = {400: "invalid_request_error", 429: "rate_limit_error", 500: "api_error", 529: "overloaded_error"}
 
 
-def _wanted(request: Request, body: Json) -> Wanted:
+def _wanted(request: Request, body: Json) -> RequestSettings:
     if not (version := request.headers.get("anthropic-version")):
         raise ValueError("anthropic-version: header is required")
     if body.get("temperature") is not None and version >= FIRST_VERSION_WITHOUT_TEMPERATURE:
@@ -26,7 +26,7 @@ def _wanted(request: Request, body: Json) -> Wanted:
     for part in parts_of(schema or {}):
         if (last := part.get("description", "").rpartition("\n")[2]).startswith(LIMITS_NOTE):
             part.update(json.loads(last.removeprefix(LIMITS_NOTE)))
-    return Wanted(
+    return RequestSettings(
         model=body["model"],
         max_tokens=body["max_tokens"],
         stream=bool(body.get("stream")),

@@ -10,7 +10,7 @@ from ..server import Request
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RequestSettings:
     """The settings of a request."""
 
     model: str
@@ -42,7 +42,7 @@ class Dialect:
     wire: WireFormat
     path: str
     """A pattern for the end of the paths that it answers."""
-    wanted: Callable[[Request, Json], Wanted]
+    wanted: Callable[[Request, Json], RequestSettings]
     """Raises ValueError for a request that the vendor would reject."""
     reply: Callable[[Written], tuple[int, Json]]
     """The status and the body."""

@@ -10,7 +10,7 @@ from ...models.formats.gemini import GEMINI
 from ...models.loose import as_object, objects, parsed_object
 from ...models.turns import as_json_text
 from ..server import Request
-from .dialect import Dialect, Wanted, Written, pieces
+from .dialect import Dialect, RequestSettings, Written, pieces
 
 _PATH = r"/(?:models|tunedModels)/([^/]+):(generateContent|streamGenerateContent)"
 _ERRORS = {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED", 500: "INTERNAL", 529: "UNAVAILABLE"}
@@ -18,12 +18,12 @@ _FINISH_REASONS = {"max_tokens": "MAX_TOKENS", "content_filter": "SAFETY"}
 _SIGNATURE = b64encode(b"simulated").decode()
 
 
-def _wanted(request: Request, body: Json) -> Wanted:
+def _wanted(request: Request, body: Json) -> RequestSettings:
     [(name, action)] = re.findall(_PATH, request.path)
     config = as_object(body.get("generationConfig"))
     functions = (f for tool in objects(body.get("tools")) for f in objects(tool.get("functionDeclarations")))
     schema_fields = ("parametersJsonSchema", "parameters_json_schema", "parameters")
-    return Wanted(
+    return RequestSettings(
         model=unquote(name),
         max_tokens=config.get("maxOutputTokens"),
         stream=action == "streamGenerateContent",

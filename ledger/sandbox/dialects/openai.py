@@ -8,7 +8,7 @@ from ...models.formats.openai_chat import OPENAI_CHAT
 from ...models.formats.openai_responses import OPENAI_RESPONSES
 from ...models.loose import at, objects
 from ..server import Request
-from .dialect import Dialect, Wanted, Written, pieces
+from .dialect import Dialect, RequestSettings, Written, pieces
 
 _REFUSAL = "I cannot help with that."
 _ERRORS = {400: "invalid_request_error", 429: "rate_limit_error"}
@@ -51,9 +51,9 @@ def _usage(reply: Written, input: str, output: str) -> Json:
     }
 
 
-def _chat_wanted(request: Request, body: Json) -> Wanted:
+def _chat_wanted(request: Request, body: Json) -> RequestSettings:
     stop = body.get("stop") or ()
-    return Wanted(
+    return RequestSettings(
         model=body["model"],
         max_tokens=body.get("max_completion_tokens", body.get("max_tokens")),
         stream=bool(body.get("stream")),
@@ -105,9 +105,9 @@ def _chat_events(body: Json) -> Iterator[Json]:
     yield {**head, "choices": [], "usage": body["usage"]}
 
 
-def _responses_wanted(request: Request, body: Json) -> Wanted:
+def _responses_wanted(request: Request, body: Json) -> RequestSettings:
     wants_logprobs = "message.output_text.logprobs" in (body.get("include") or ())
-    return Wanted(
+    return RequestSettings(
         model=body["model"],
         max_tokens=body.get("max_output_tokens"),
         stream=bool(body.get("stream")),

@@ -11,7 +11,7 @@ from support.runs import small_plan, violations
 from studyledger.analyses import analyse, audit
 from studyledger.analyses.analysis import examine
 from studyledger.analyses.publish.leaks import search
-from studyledger.analyses.publish.withholding import Wish, write_copy
+from studyledger.analyses.publish.withholding import WithholdingRequest, write_copy
 from studyledger.ledger import run_study, verify
 from studyledger.ledger.checkpoints import checkpoint
 from studyledger.ledger.checkpoints.originals import check_original
@@ -27,7 +27,7 @@ def withheld(ledger, *units, study=None, **wish):
     copy = ledger.parent / "package/copy.jsonl"
     copy.parent.mkdir(exist_ok=True)
     with examine(ledger, study=study, trust_code=study is None) as original:
-        passages = write_copy(ledger, original, Wish(units, **wish), copy).passages
+        passages = write_copy(ledger, original, WithholdingRequest(units, **wish), copy).passages
     search(copy.parent, copy.name, {}, passages)
     assert check_original(copy, ledger) == 0
     return copy

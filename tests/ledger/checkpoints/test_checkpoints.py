@@ -123,7 +123,7 @@ def test_files_that_went_through_windows_still_check(path, note, keys):
 def test_no_checkpoint_covers_an_append_that_may_yet_fail(path):
     with open(path, "ab") as file:
         disk.lock(file.fileno(), path)
-        with pytest.raises(disk.Busy):
+        with pytest.raises(disk.LockHeld):
             checkpoint(path)
 
 

@@ -304,7 +304,7 @@ def test_a_side_lock_admits_one_holder(path):
     assert not disk.is_held(path) and not path.exists()
     with disk.exclusive(path):
         assert disk.is_held(path)
-        with pytest.raises(disk.Busy), disk.exclusive(path):
+        with pytest.raises(disk.LockHeld), disk.exclusive(path):
             pass
     assert not disk.is_held(path)
 

@@ -8,7 +8,7 @@ import pytest
 from support.sockets import STREAM, accept_socks, chunk, raw_server, read_request
 
 from studyledger.ledger.models.received import Silence
-from studyledger.ledger.models.transport import OutgoingRequest, Patience, Transport, check_proxy
+from studyledger.ledger.models.transport import OutgoingRequest, ReplyLimits, Transport, check_proxy
 from studyledger.schemas import InputError
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}"
@@ -20,7 +20,7 @@ def send(api, address, patience=None, beside=None, headers=None):
         transport = Transport(connect_seconds=30)
         transport.prepare(api, address)
         request = OutgoingRequest("POST", f"{address}/call", headers or {}, b'{"b":1,"a":2}')
-        sending = asyncio.create_task(transport.send(api, address, request, patience or Patience(30)))
+        sending = asyncio.create_task(transport.send(api, address, request, patience or ReplyLimits(30)))
         if beside:
             await beside()
         try:
@@ -65,13 +65,13 @@ def test_a_reply_that_came_while_the_loop_was_blocked_is_not_timed_out(api):
         time.sleep(0.7)
 
     with raw_server(talk) as port:
-        assert send(api, f"http://127.0.0.1:{port}", Patience(0.5), block).status == 200
+        assert send(api, f"http://127.0.0.1:{port}", ReplyLimits(0.5), block).status == 200
 
 
 @each_library
 def test_silence_is_timed_out_and_a_closed_port_is_known_to_have_got_nothing(api):
     with raw_server(lambda connection: (read_request(connection), connection.recv(1))) as port:
-        assert send(api, f"http://127.0.0.1:{port}", Patience(0.1)) == Silence("no reply within 0.1 s")
+        assert send(api, f"http://127.0.0.1:{port}", ReplyLimits(0.1)) == Silence("no reply within 0.1 s")
     assert not send(api, f"http://127.0.0.1:{port}").sent
 
 
@@ -86,7 +86,7 @@ def test_a_stream_may_outlast_the_time_out_while_it_flows_and_is_kept_if_it_stal
         connection.recv(1)
 
     with raw_server(talk) as port:
-        reply = send(api, f"http://127.0.0.1:{port}", Patience(0.5, flowing_seconds=60))
+        reply = send(api, f"http://127.0.0.1:{port}", ReplyLimits(0.5, flowing_seconds=60))
     assert (reply.body, reply.ending) == (b"x" * 15, "no more of the reply within 0.5 s")
 
 
@@ -98,7 +98,7 @@ def test_an_endless_reply_is_given_up():
             connection.sendall(chunk(bytes(2**16)))
 
     with raw_server(talk) as port:
-        reply = send("openai-chat", f"http://127.0.0.1:{port}", Patience(30, 60, max_bytes=2**20))
+        reply = send("openai-chat", f"http://127.0.0.1:{port}", ReplyLimits(30, 60, max_bytes=2**20))
     assert reply.ending == "the reply is longer than 1 MiB"
 
 
