@@ -1,10 +1,13 @@
 """Time and memory as a ledger grows. Memory is the sum of the peaks of a process and its workers."""
 
+import shutil
+
 import fixtures
 import workload
 from measure import HERE, Row, expect, model_server, served, timed
 
 from studyledger.ledger import Ledger, status
+from studyledger.ledger.log.home import user_folder
 from studyledger.ledger.log.reader import last_event
 from studyledger.ledger.log.tail import tail
 from studyledger.replay import open_tables
@@ -142,13 +145,26 @@ def resume(bench):
             expect("the resumed run", status(path).stage, "finished")
         return served(address, workload.CALLS_PER_QUESTION)["first_call"] - process.start, process.megabytes
 
+    def summed_up():
+        return bench.cli("status", path).seconds
+
+    def cold(measure):
+        shutil.rmtree(user_folder() / "snapshots", ignore_errors=True)
+        return measure()
+
     with model_server() as address:
-        verify, summed_up, (seconds, peak) = bench.in_turn(
-            lambda: bench.cli("verify", path).seconds, lambda: bench.cli("status", path).seconds, first_call
+        verify, first_status, later_status, (first_resume, peak), (later_resume, _) = bench.in_turn(
+            lambda: bench.cli("verify", path).seconds,
+            lambda: cold(summed_up),
+            summed_up,
+            lambda: cold(first_call),
+            first_call,
         )
-    events = last_event(path).seq
-    yield Row(f"status, {events:,} events", summed_up, "verify", verify, at_most=3)
-    yield Row(f"Resume to the first call, {events:,} events", seconds, "verify", verify, at_most=3)
+    size = f"{last_event(path).seq:,} events"
+    yield Row(f"status, {size}", first_status, "verify", verify, at_most=3)
+    yield Row("  again, with its snapshot", later_status, "verify", verify, at_most=3)
+    yield Row(f"Resume to the first call, {size}", first_resume, "verify", verify, at_most=3)
+    yield Row("  again, with its snapshot", later_resume, "verify", verify, at_most=3)
     yield Row("  peak memory", peak, "the ledger's size", path.stat().st_size / 1e6, unit="MB")
 
 
