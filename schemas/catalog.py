@@ -6,10 +6,14 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from . import attestations, events
+from . import attestations, call_events, events
 from .events import SALT, UNIT, EventData
 
-EVENTS = {model.type: model for module in (events, attestations) for model in events.declared_in(module)}
+EVENTS = {
+    model.type: model
+    for module in (events, call_events, attestations)
+    for model in events.declared_in(module)
+}
 
 
 def misfit(model: type[EventData], data: Mapping[str, Any]) -> str | None:

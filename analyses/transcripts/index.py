@@ -11,7 +11,7 @@ from ...ledger.log.format import START, BrokenLedger, Event, is_intact
 from ...ledger.log.reader import line_at, open_ledger, parse_in, read_lines
 from ...ledger.log.stubs import is_stub
 from ...ledger.log.verify import verify
-from ...ledger.steps.state import IMPORTED, MARKS_THE_LEDGER, UNIT_EVENTS
+from ...ledger.steps.state import UNIT_EVENTS, marks_as_simulated
 from ...schemas.errors import InputError
 from ...schemas.events import UNIT
 from ...schemas.wording import listed
@@ -83,7 +83,7 @@ class Index:
     def _add(self, offset: int, event: Event) -> Unit | None:
         self._offsets.append(offset)
         seq, _, type, key, data, _, _ = event
-        if data.get("simulated") is True and (type in MARKS_THE_LEDGER or type.endswith(IMPORTED)):
+        if marks_as_simulated(type, data):
             self.simulated = True
         if type == "text.stored" and key:
             self._texts.setdefault(key.removeprefix("text/"), seq)

@@ -36,6 +36,11 @@ def write_exact(value: Any, *, depth: int = 0, name: str = "data") -> bytes:
     return orjson.dumps(_made_plain(value, name, MAX_DEPTH - depth))
 
 
+def as_stored(value: Any, *, name: str = "data") -> Any:
+    """The value as a resume will read it back. What JSON cannot hold exactly is refused."""
+    return orjson.loads(write_exact(value, name=name))
+
+
 def read_exact(raw: bytes) -> Any:
     """Parse JSON. Raises ValueError if it is not JSON, or if two parsers could read it differently.
 

@@ -12,7 +12,7 @@ from ...schemas.errors import InputError
 from ...schemas.messages import Json, Logprob, ToolCall
 from ...schemas.models import Model
 from ..log.format import Event
-from ..log.values import write_exact
+from ..log.values import as_stored
 from .checks import check_settings, with_extra
 from .conversation import Prompt as Prompt
 from .conversation import messages_of, tools_of
@@ -153,7 +153,7 @@ def build_call(
 ) -> ModelCall:
     """`versions` are those of the ledger's wire formats."""
     wire = wire_format(model.api, versions.get(model.api))
-    given = _as_json({"prompt": prompt, "system": system})
+    given = as_stored({"prompt": prompt, "system": system}, name="")
     fit = None if schema is None else reply_schema(schema)
     if wire.plain:
         if fit or tools:
@@ -169,7 +169,7 @@ def build_call(
                 given["system"] = messages.pop(0)["content"]
             offered = tools_of(tools) if tools else []
             ask = Ask(messages, given["system"] or None, fit and fit.json, offered, streams)
-            request = _as_json(with_extra(wire.request(model, ask), model))
+            request = as_stored(with_extra(wire.request(model, ask), model), name="")
         except (KeyError, TypeError, AttributeError) as error:
             lack = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(f"A message of the prompt is not well formed: {lack}.") from error
@@ -190,7 +190,3 @@ def _made_exact(value: Any) -> Any:
     """A copy that can be logged and sent: a lone surrogate becomes U+FFFD, and NaN null."""
     text = as_text(json.dumps(value, ensure_ascii=False))
     return json.loads(text, parse_constant=lambda name: None)
-
-
-def _as_json(value: Any) -> Any:
-    return orjson.loads(write_exact(value, name=""))

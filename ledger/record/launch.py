@@ -15,6 +15,7 @@ from ..log.format import Position
 from ..log.reader import read_events
 from ..log.verify import verify
 from ..log.writer import Ledger
+from ..steps.state import State
 from .process import LEDGER_VARIABLE, environment, is_alive, key_prefix
 from .recorder import refuse_a_study
 
@@ -48,7 +49,9 @@ def record(path: Path, command: Sequence[str]) -> Recording:
         }
         status = _run(command, environment(inherited, str(path.resolve()), marker.name))
         attempts = _Attempts(path, start, key_prefix(marker.name))
-        lost = {attempt for attempt in attempts.unfinished() if not is_alive(marker.fileno(), attempt[1])}
+        lost = {
+            attempt for attempt in attempts.unfinished() if not is_alive(marker.fileno(), attempt[1] or "")
+        }
         # A process may have logged its outcome and ended between the reading and the look at its lock.
         unfinished = attempts.unfinished()
         interrupted = [attempt for attempt in unfinished if attempt in lost]
@@ -101,19 +104,17 @@ class _Attempts:
     """The attempts of one command, as far as the ledger has been read."""
 
     def __init__(self, path: Path, start: Position, prefix: str) -> None:
-        self.made = 0
         self._path, self._read_to, self._prefix = path, start, prefix
-        self._unfinished = dict[tuple[str, str, int], None]()
+        self._state = State()
 
-    def unfinished(self) -> list[tuple[str, str, int]]:
+    @property
+    def made(self) -> int:
+        return self._state.counts["model.requested"] + self._state.counts["http.requested"]
+
+    def unfinished(self) -> list[tuple[str, str | None, int]]:
         """Read on, and give the kind, key and number of each attempt that has no outcome."""
         start, self._read_to = self._read_to, verify(self._path, start=self._read_to).require().end
         for event in read_events(self._path, start=start, end=self._read_to):
             if event.key and event.key.startswith(self._prefix):
-                kind, _, stage = event.type.partition(".")
-                attempt = (kind, event.key, event.data["attempt"])
-                if stage == "requested":
-                    self.made, self._unfinished[attempt] = self.made + 1, None
-                else:
-                    self._unfinished.pop(attempt, None)
-        return list(self._unfinished)
+                self._state.apply(event.type, event.key, event.data)
+        return self._state.unfinished_attempts()

@@ -7,7 +7,7 @@ from itertools import count
 from time import monotonic
 from typing import Any
 
-from ...schemas.events import ModelFailed
+from ...schemas.call_events import ModelFailed
 from ...schemas.models import Model
 from ...schemas.plan import Plan
 from ..log.format import Event

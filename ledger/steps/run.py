@@ -12,15 +12,13 @@ from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
-import orjson
-
 from ...schemas.catalog import EVENTS, misfit
 from ...schemas.errors import InputError
 from ...schemas.events import SALT, UNIT, EventData
 from ...schemas.models import Model
 from ...schemas.plan import Plan
 from ..log.format import Event
-from ..log.values import write_exact
+from ..log.values import as_stored
 from ..models.calls import Prompt, Reply, build_call
 from ..models.received import as_text, body_of
 from .draws import draw
@@ -81,7 +79,7 @@ class Run:
         """Record something that the study derived, by its type and fields or as a typed event."""
         if not isinstance(type, str):
             type, data = type.type, type.model_dump(mode="json")
-        logged, data = self._take(type, key), _as_json(data)
+        logged, data = self._take(type, key), as_stored(data)
         if type in EVENTS and not (logged and type in NEW_TYPES):
             raise InputError(f"The event type {type!r} belongs to studyledger. Choose another.")
         if not logged and (UNIT in data or SALT in data):
@@ -133,7 +131,7 @@ class Run:
 
         A GET that keeps failing stops the run. If it is `optional`, its last failure is returned instead.
         """
-        call = HttpCall(service, method.upper(), path, _as_json(body), optional)
+        call = HttpCall(service, method.upper(), path, as_stored(body), optional)
         if call.method != "GET" and key not in self._asked_if_sent and self.may_have_sent(key):
             raise InputError(
                 f"The ledger was recovered, so {key} may have been sent. Ask run.may_have_sent first."
@@ -153,7 +151,7 @@ class Run:
         A rehearsal takes `simulated` for the result. If the process dies during the work, this raises
         `Interrupted`.
         """
-        intent = {"given": _as_json(given)}
+        intent = {"given": as_stored(given)}
         step = partial(
             WorkStep, current_scope.get().name, key, partial(work, *given), intent["given"], simulated
         )
@@ -278,7 +276,7 @@ class Run:
 
     async def _work(self, unit: Scope, work: Callable[[], Awaitable[Any]]) -> tuple[str, dict[str, Any]]:
         try:
-            ending = "unit.finished", _as_json({"result": await work()})
+            ending = "unit.finished", as_stored({"result": await work()})
             await unit.ends_of_lanes()
         except Dropped as first:
             drop = min(
@@ -362,11 +360,6 @@ def _phase_of(work: Any) -> str:
     while isinstance(work, partial):
         work = cast("Any", work).func
     return getattr(work, "__name__", "").replace("<lambda>", "").strip("_") or "unit"
-
-
-def _as_json(value: Any) -> Any:
-    """The value as a resume will read it back. What JSON cannot hold exactly is refused."""
-    return orjson.loads(write_exact(value))
 
 
 def _ends_a_model_call(outcome: Event) -> bool:

@@ -10,9 +10,9 @@ from typing import Any, cast
 
 from ...schemas.events import UNIT
 from ...schemas.wording import parts_of_key
-from ..models.prices import BATCH_SHARE
 from .batch_state import BATCH_EVENTS, BatchState, attempt_id
 from .replies import Replies
+from .spend import Spend, ceiling_of
 
 MODEL_OUTCOMES = ("model.responded", "model.blocked", "model.failed", "model.interrupted")
 HTTP_OUTCOMES = ("http.responded", "http.failed", "http.interrupted")
@@ -28,39 +28,9 @@ BATTERY = "battery"
 """The table that a battery's questions are frozen in."""
 
 
-@dataclass
-class Spend:
-    calls: int = 0
-    free: int = 0
-    """Failed attempts that are known to have cost nothing. The cap on calls does not count them."""
-    retries: int = 0
-    input_tokens: int = 0
-    """With those that were read from the cache or written to it."""
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    output_tokens: int = 0
-    usd: float = 0.0
-    """What the replies are known to have cost."""
-    unknown_usd: float = 0.0
-    """The most that attempts can have cost whose bill is not known."""
-    unpriced: set[tuple[str | None, int]] = field(default_factory=set[tuple[str | None, int]])
-    """Attempts with neither a ceiling nor a known cost, as a recorded call can be."""
-    in_flight: dict[tuple[str | None, int], float] = field(
-        default_factory=dict[tuple[str | None, int], float]
-    )
-    """The ceiling of each attempt that has no outcome yet, by key and number."""
-    in_flight_usd: float = 0.0
-
-    def cap_in_the_way(self, request: Mapping[str, Any], operations: Mapping[str, Any]) -> str | None:
-        """The cap that one more attempt could break, if all those in flight cost the most they can."""
-        if self.calls - self.free >= operations["max_calls"]:
-            return "max_calls"
-        committed = self.usd + self.unknown_usd + self.in_flight_usd
-        return "max_usd" if committed + _ceiling(request) > operations["max_usd"] + 1e-9 else None
-
-
-def _ceiling(request: Mapping[str, Any]) -> float:
-    return (request["ceiling_usd"] or 0.0) * (BATCH_SHARE if request.get("batch") else 1)
+def marks_as_simulated(type: str, data: Mapping[str, Any]) -> bool:
+    """Whether this event makes the whole ledger a simulated one."""
+    return data.get("simulated") is True and (type in MARKS_THE_LEDGER or type.endswith(IMPORTED))
 
 
 @dataclass
@@ -141,13 +111,22 @@ class State:
     def units_ended(self) -> int:
         return self.counts["unit.finished"] + self.counts["unit.dropped"]
 
+    def unfinished_attempts(self) -> list[tuple[str, str | None, int]]:
+        """The kind (model, http or work), key and number of each attempt that has no outcome."""
+        pending = {
+            "model": self.spend.in_flight,
+            "http": sorted(self.http_in_flight),
+            "work": sorted(self.work_in_flight),
+        }
+        return [(kind, key, number) for kind, attempts in pending.items() for key, number in attempts]
+
     def mixes(self, type: str, outcome: Mapping[str, Any]) -> bool:
         """Whether a reply is simulated and the earlier ones of this type were real, or the reverse."""
         return outcome["simulated"] != self.from_sandbox.get(type, outcome["simulated"])
 
     def apply(self, type: str, key: str | None, data: Mapping[str, Any]) -> None:
         self.counts[type] += 1
-        if data.get("simulated") is True and (type in MARKS_THE_LEDGER or type.endswith(IMPORTED)):
+        if marks_as_simulated(type, data):
             self.simulated = True
         if type == "model.requested":
             self._request(key, data)
@@ -233,7 +212,7 @@ class State:
         spend.retries += data["attempt"] > 1
         if data["ceiling_usd"] is None:
             spend.unpriced.add((key, data["attempt"]))
-        spend.in_flight[key, data["attempt"]] = ceiling = _ceiling(data)
+        spend.in_flight[key, data["attempt"]] = ceiling = ceiling_of(data)
         spend.in_flight_usd += ceiling
         if data.get("batch"):
             self.batches.waiting[attempt_id(key, data["attempt"])] = None

@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 
 from studyledger.ledger.sandbox.server import Response, serve
-from studyledger.schemas import events as schemas
+from studyledger.schemas.catalog import EVENTS
 from support import events
 
 KEY = "dummy-key-that-must-stay-out-of-the-ledger"
@@ -69,11 +69,10 @@ def provider(*replies):
 
 def recorded(path):
     """The events after line 1, each held to the schema of a study's event of that type."""
-    models = {getattr(model, "type", None): model for model in vars(schemas).values()}
     found = events(path)[1:]
     for event in found:
         assert event["type"].endswith(".interrupted") or len(event["data"].pop("_salt")) > 20
-        models[event["type"]].model_validate(event["data"], strict=True)
+        EVENTS[event["type"]].model_validate(event["data"], strict=True)
     assert KEY.encode() not in path.read_bytes()
     return found
 
