@@ -48,7 +48,7 @@ def test_the_starter_has_balanced_arms_an_estimate_and_a_figure(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("code", "name"), [(recipe("guide/report.md", ".hist("), "lengths"), (ONLY_FIGURES, "empty")]
+    ("code", "name"), [(recipe("reference/report.md", ".hist("), "lengths"), (ONLY_FIGURES, "empty")]
 )
 def test_a_figure_of_your_own_reaches_the_report(tmp_path, code, name):
     ledger, study = ran(tmp_path, code)

@@ -14,9 +14,9 @@ from studyledger.schemas.errors import InputError
 
 
 def test_an_experiment_is_described_before_any_data_with_a_checkpoint_that_holds(tmp_path):
-    [table] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/guide/publishing.md").read_text("utf-8"), re.S)
+    [table] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/guide/registering.md").read_text("utf-8"), re.S)
     plan, ledger = experiments.write(tmp_path), tmp_path / "study.jsonl"
-    plan.write_text(plan.read_text() + table.replace('pilot = "None."', ""))
+    plan.write_text(plan.read_text() + re.sub("pilot = .*", "", table))
     run_study(ledger, plan, sandbox=True, register_only=True)
     keys = keygen(tmp_path / "lab")
     printed = cli("preregistration", ledger, "-o", tmp_path / "a.md", "--key", keys.private).stderr
@@ -25,7 +25,7 @@ def test_an_experiment_is_described_before_any_data_with_a_checkpoint_that_holds
     for part in (
         "No. The ledger holds no call",
         "First Author",
-        "40 trials give",
+        "By the pilot",
         "SIMULATED",
         "max_tokens = 4096",
     ):
