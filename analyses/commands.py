@@ -59,7 +59,10 @@ def analyse(
 @study_option
 @checkpoint_options
 @click.option(
-    "--from", "earlier", type=FILE, help="The ledger that this one is derived from, to hold it against."
+    "--from",
+    "earlier",
+    type=FILE,
+    help="The ledger that this one is derived from. The reused outcomes are compared with it.",
 )
 @click.option(
     "--timestamp-root",

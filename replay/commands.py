@@ -21,7 +21,7 @@ _until_option = click.option(
     "--until",
     type=click.IntRange(min=1),
     metavar="SEQ",
-    help="The state just after this event. It is saved only if --db is given.",
+    help="Use the ledger only up to this event. That state is saved only if --db is given.",
 )
 
 
@@ -76,7 +76,7 @@ def replay(ledger: Path, db: Path | None, until: int | None, study: Path | None,
     type=click.Choice(["table", "csv", "json", "parquet"], case_sensitive=False),
     default="table",
     show_default=True,
-    help="A table is cut to fit the eye. CSV is safe in a spreadsheet. JSON and Parquet are exact.",
+    help="A table shortens long results. CSV is safe in a spreadsheet. JSON and Parquet are exact.",
 )
 @_db_option
 @_until_option

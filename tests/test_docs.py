@@ -1,6 +1,7 @@
 """The docs and the help are true of the product."""
 
 import os
+import pkgutil
 import re
 import runpy
 import shlex
@@ -131,3 +132,12 @@ def test_the_generated_pages_are_current():
 @pytest.mark.parametrize("page", ["commands", "plans", "tables"])
 def test_every_option_key_and_column_is_explained(page):
     assert re.findall(r"^\| `.*\|  \|$", PAGES[ROOT / f"docs/reference/{page}.md"], re.M) == []
+
+
+def test_every_name_that_a_page_imports_exists():
+    imports = re.findall(r"^from (studyledger\S+) import (.*)", "".join(PAGES.values()), re.M)
+    names = [f"{module}:{name.split()[0]}" for module, names in imports for name in names.split(", ")]
+    names += re.findall(r"`(studyledger(?:\.\w+)+)[`(]", "".join(PAGES.values()))
+    assert len(names) > 30
+    for name in set(names) - {"studyledger.studies"}:  # That one is a group of entry points.
+        pkgutil.resolve_name(name)

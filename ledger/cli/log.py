@@ -87,7 +87,9 @@ def verify(
 @ledger_argument
 @click.option("-f", "--follow", is_flag=True, help="Go on showing events as they arrive, until Ctrl-C.")
 @click.option("-n", "count", type=click.IntRange(0), default=10, show_default=True, help="How many to show.")
-@click.option("--type", "types", multiple=True, metavar="GLOB", help="Only these types, such as 'model.*'.")
+@click.option(
+    "--type", "types", multiple=True, metavar="GLOB", help="Show only these types, such as 'model.*'."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the ledger's own lines.")
 def tail(ledger: Path, follow: bool, count: int, types: tuple[str, ...], as_json: bool) -> None:
     """Show the last events, one line each.

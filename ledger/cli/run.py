@@ -14,12 +14,14 @@ from .terminal import notice, show
 @click.command()
 @ledger_argument
 @click.option(
-    "--plan", type=FILE, help="The plan to register. A resume needs none, and holds it to the registered one."
+    "--plan",
+    type=FILE,
+    help="The plan to register. A resume needs none, and refuses one that differs from the registered plan.",
 )
 @study_options
 @click.option("--sandbox", is_flag=True, help="Use the simulated services, and mark the ledger as simulated.")
 @click.option(
-    "--limit", type=click.IntRange(0), help="Pause once the ledger holds this many questions or other units."
+    "--limit", type=click.IntRange(0), help="Pause once the ledger holds this many units, such as trials."
 )
 @click.option(
     "--amend", metavar="REASON", help="Accept and log a change of operational values or of the study's files."
@@ -31,7 +33,7 @@ from .terminal import notice, show
     "--from", "earlier", type=FILE, help="Reuse the outcomes of this ledger, and pay only for what differs."
 )
 @click.option("--reason", help="Why the ledger is derived with --from. The disclosure quotes it.")
-@click.option("--key", type=FILE, help="Sign that checkpoint with a key from `keygen`.")
+@click.option("--key", type=FILE, help="Sign the checkpoint of --register-only with a key from `keygen`.")
 @click.option(
     "--yes",
     "-y",

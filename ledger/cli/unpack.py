@@ -11,7 +11,9 @@ from .terminal import notice, show
 @click.command()
 @ledger_argument
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--as-registered", is_flag=True, help="As first registered, before any amendment.")
+@click.option(
+    "--as-registered", is_flag=True, help="Write them as they were first registered, before any amendment."
+)
 def unpack(ledger: Path, folder: Path, as_registered: bool) -> None:
     """Write a ledger's plan, files and items into a new folder. Nothing is executed.
 

@@ -74,7 +74,8 @@ class PeerReviewPlan(Plan):
     study: str = "peer-review"
     """The study that this plan is for."""
     seed: int | None = None
-    """Seeds the coins. Only a sandbox run may set it. Unset: a random one is chosen at registration."""
+    """Seeds the coins. Only a sandbox run may set it. Unset: it is random, or comes from the first
+    timestamp."""
     reviewers: tuple[Annotated[str, Field(pattern=r"^\w[\w .@-]{0,99}$")], ...] = Field(
         default=tuple(f"agent-{number}" for number in range(2, 12)), min_length=1, max_length=1000
     )
