@@ -89,7 +89,12 @@ def _part(block: Json) -> Json:
 
 def _read(body: Json) -> Answer:
     output, blocks, logprobs, refused = objects(body.get("output")), list[Json](), list[Logprob](), False
+    has_an_answer = any(
+        item.get("type") == "message" and item.get("phase") != "commentary" for item in output
+    )
     for item in output:
+        if has_an_answer and item.get("phase") == "commentary":  # Like thinking, it is no part of the text.
+            continue
         if item.get("type") == "function_call":
             blocks.append(
                 tool_block(item.get("call_id"), item.get("name"), parsed_object(item.get("arguments")))

@@ -67,7 +67,7 @@ async def _converse(run: Run, plan: ExperimentPlan, trial: Trial, texts: Mapping
                 may_be_cut=place == asking[-1] and _needs_one_token(plan),
             )
             replies.append(reply)
-            if not _is_whole(reply):
+            if place == asking[-1] or not _is_whole(reply):
                 break
             messages.append(reply.message)
     return replies

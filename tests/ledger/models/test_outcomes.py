@@ -251,3 +251,14 @@ def test_a_body_of_any_shape_is_logged_and_read(api):
 )
 def test_which_names_are_the_pinned_model(pinned, answered, same):
     assert is_pinned_model(pinned, answered) == same
+
+
+def test_commentary_is_not_joined_to_the_final_answer_but_is_sent_back():
+    output = [
+        {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+        for phase, text in (("commentary", "I will rate it up to 7."), ("final_answer", "6"))
+    ]
+    asked = call("openai-responses")
+    answer = asked.reply(outcome(asked, {"status": "completed", "output": output}))
+    assert answer.text == "6"
+    assert call("openai-responses", [answer.message]).intent["request"]["input"] == output

@@ -6,7 +6,7 @@ import time
 import pytest
 from support import events
 from support.rate_limits import Bucket, Limited
-from support.runs import Provider, error, message, rewrite, start, violations
+from support.runs import BLOCK, Provider, error, message, rewrite, start, violations
 from support.sockets import STREAM, chunk, raw_server, read_request
 from support.trials import SOURCE, Trials
 
@@ -206,3 +206,17 @@ def test_a_long_request_is_streamed_past_the_time_out_and_paid_once(trials, api)
         trials.write_plan({"timeout_seconds": 0.5}, n=1, model=model).run()
     assert stand_in.requests == 1
     assert events(trials.ledger, "unit.finished")[0]["data"]["result"] in ("Yes", "No")
+
+
+def test_replies_without_token_counts_are_held_at_their_ceiling_and_the_run_says_so(trials, provide):
+    provide(Provider(lambda step, n: message("Yes", usage=None)))
+    with pytest.raises(RunStopped, match=r"The cap counts \$0.04.* did not report"):
+        trials.write_plan({"max_usd": 0.05}).run()
+    assert any("2 calls, $0.0000 and up to $0.04" in line for line in trials.said)
+    checked(trials)
+
+
+def test_one_providers_words_for_a_block_are_not_given_as_those_of_all(trials, provide):
+    provide(Provider(lambda step, n: BLOCK if step == "ask/0/0" else message(stop_reason="content_filter")))
+    trials.write_plan().run()
+    assert "(for 1 of them, invalid_request_error" in checked(trials)["content_filter"]
