@@ -63,8 +63,15 @@ def main() -> None:
         notice(f"studyledger: {where}{error.strerror or error}")
         sys.exit(2)
     except Exception as error:
+        from ..steps.signals import explain, place_in_a_study
+
         # By name, since most commands never import DuckDB.
-        if not isinstance(error, MemoryError) and type(error).__name__ != "OutOfMemoryException":
+        if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException":
+            notice(
+                "studyledger: there is not enough memory for this. Free some, or raise the process's limit."
+            )
+        elif place_in_a_study(error):
+            notice(f"studyledger: the study raised {explain(error)}")
+        else:
             raise
-        notice("studyledger: there is not enough memory for this. Free some, or raise the process's limit.")
         sys.exit(2)

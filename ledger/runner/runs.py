@@ -12,6 +12,7 @@ from ...schemas.plan import Plan
 from ..log.reader import StrPath, last_event
 from ..log.writer import Ledger, Receipt
 from ..models.keys import known_keys
+from ..models.received import without_keys
 from ..sandbox.batches import with_batches
 from ..sandbox.server import serve
 from ..steps.history import History, read_history
@@ -135,6 +136,7 @@ def stop_study(ledger: StrPath, reason: str, *, say: Callable[[str], None] = lam
         state = (history := read_history(path)).state
         if state.stage != "unfinished":
             raise InputError(f"{path} holds no unfinished study to stop: it is {state.stage}.")
+        reason = without_keys(reason, known_keys())
         with Ledger(path) as writer:
             writer.append_many(interrupted(state))
             history.catch_up()

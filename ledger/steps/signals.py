@@ -4,8 +4,11 @@ import os
 import traceback
 from pathlib import Path
 
+from ..models.keys import known_keys
+from ..models.received import without_keys
+
 EXITS = (SystemExit, KeyboardInterrupt)
-_PYTHON = (os.path.dirname(os.__file__), "<frozen")
+_PYTHON = (os.path.dirname(os.__file__), "<frozen", "<string>")
 
 
 class Dropped(Exception):
@@ -35,15 +38,22 @@ class Skipped(BaseException):
         self.key, self.seq = key, seq
 
 
-def explain(error: BaseException) -> str:
-    """An error in a study's code, with the last line of that code which it passed through."""
+def place_in_a_study(error: BaseException) -> str:
+    """The last line of a study's code that an error passed through, if there is one."""
     place = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
         module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
         installed = module.startswith("studyledger.") or "-packages" in file or file.startswith(_PYTHON)
         if not installed or module.startswith("studyledger.ledger.studies."):
-            place = f" ({Path(frame.f_code.co_filename).name}, line {line})"
-    text = f"{type(error).__name__}: {error}{place}"
+            place = f"{Path(file).name}, line {line}"
+    return place
+
+
+def explain(error: BaseException) -> str:
+    """An error in a study's code, with its place and without any key that it quotes."""
+    text = without_keys(f"{type(error).__name__}: {error}", known_keys())
+    if place := place_in_a_study(error):
+        text += f" ({place})"
     if isinstance(error, FileNotFoundError):
         text += (
             ". A study reads only its registered files, by paths from its own folder. Put it beside the "

@@ -25,7 +25,10 @@ MAX_FILES = 50_000
 Files = Mapping[str, bytes]
 """Contents, by path from the study's folder."""
 
-_LOOKS_LIKE_A_KEY = re.compile(rf"\b(?:{VENDORS_KEY}|{OTHER_KEY})\b|{PEM_START}|{SIGNING_KEY_START}".encode())
+_NAMED_KEY = r"""(?i:api[_-]?key)["']? ?[=:] ?["']?(?=[A-Za-z]{0,31}\d)[A-Za-z0-9]{32}"""
+_LOOKS_LIKE_A_KEY = re.compile(
+    rf"\b(?:{VENDORS_KEY}|{OTHER_KEY})\b|{_NAMED_KEY}|{PEM_START}|{SIGNING_KEY_START}".encode()
+)
 _ABOUT_FILES = re.compile(
     rb'[^{]*\{"seq":\d+,"time":"[^"]*","type":"(?:study\.registered|study\.amended|file\.stored)"'
 )
@@ -55,7 +58,8 @@ def collect(
             left_out[name] = "it is hidden, or its name is not one that every system can hold"
             continue
         content = read_file(folder / name)
-        if _LOOKS_LIKE_A_KEY.search(content) or any(key in content for key in secrets):
+        text = content.replace(b"\0", b"")  # PowerShell saves text as UTF-16.
+        if _LOOKS_LIKE_A_KEY.search(text) or any(key in text for key in secrets):
             left_out[name] = "it holds a key"
             continue
         files[name], size = content, size + len(content)

@@ -60,8 +60,8 @@ class Watch:
                 self.read[name] = None
         elif self._is_an_input(path, caller):
             raise InputError(
-                f"The study reads {path}, which is outside its folder and so cannot be registered. "
-                "Move it beside the study's file, and open it by a path from there"
+                f"The study reads {path}, which is outside its folder or is named by an absolute path. It "
+                "cannot be registered. Put it beside the study's file, and open it by a path from there"
             )
 
     def lists(self, pattern: str, caller: FrameType | None) -> None:

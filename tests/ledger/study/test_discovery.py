@@ -4,11 +4,11 @@ import compileall
 import os
 
 import pytest
-from support import events
+from support import cli, events
 from support.own_studies import write_study
 
 from studyledger.analyses import audit
-from studyledger.ledger import run_study
+from studyledger.ledger import run_study, stop_study
 from studyledger.schemas import InputError
 
 ASK = "await run.ask(f'a/{n}', WORD)"
@@ -109,3 +109,25 @@ def test_a_rehearsal_leaves_no_simulated_results_among_the_users_files(folder, l
     """
     run_study(ledger, study=write_study(folder, top=top, n=1), sandbox=True)
     assert ((folder / "results.csv").read_text(), (folder / "figure.svg").exists()) == ("Real", False)
+
+
+def test_no_key_reaches_the_ledger_or_a_message(folder, ledger):
+    key = os.environ["ANTHROPIC_API_KEY"]
+    (folder / "groq.txt").write_text("gsk_" + "aB3d" * 13)
+    (folder / "other.toml").write_text(f'MISTRAL_API_KEY = "{"aB3d" * 8}"')
+    (folder / "powershell.txt").write_text(key, encoding="utf-16")
+    (folder / "plain.txt").write_text("api_key = read_it_from_the_environment_of_the_process")
+    with pytest.raises(InputError, match="RuntimeError") as raised:
+        run_study(ledger, study=write_study(folder, "import os; raise RuntimeError(dict(os.environ))"))
+    run_study(ledger, study=write_study(folder, options=", files=['*.t*']", n=1), register_only=True)
+    stop_study(ledger, f"{key} has leaked")
+    assert (stored(ledger), key in ledger.read_text(), key in str(raised.value)) == (
+        ["plain.txt"],
+        False,
+        False,
+    )
+
+
+def test_an_error_in_a_plans_own_code_is_one_line(folder, ledger):
+    said = cli("run", ledger, "--study", write_study(folder, calls="1 / 0"), "--sandbox", status=2).stderr
+    assert said == "studyledger: the study raised ZeroDivisionError: division by zero (small.py, line 8)\n"
