@@ -9,6 +9,7 @@ from ...schemas.errors import InputError, RunStopped
 from ...schemas.plan import Plan
 from ..models.endpoints import Endpoint, endpoint_of
 from ..models.keys import keys_in_address, known_keys
+from ..steps.texts import strings_in
 
 _ADDRESS = re.compile(r"https?://[^\s\"'<>\\]+")
 
@@ -33,7 +34,7 @@ class Consent:
     def trust(self, given: Any) -> None:
         """Take note of the addresses and variables in what the user gave, such as a plan or a study."""
         self._own_addresses |= addresses_in(given)
-        self._own_words.update(word for text in _texts(given) for word in re.findall(r"\w+", text))
+        self._own_words.update(word for text in strings_in(given) for word in re.findall(r"\w+", text))
 
     def require(self, endpoints: Iterable[Endpoint]) -> None:
         """Say where calls go and with which keys. Raises unless the user named or confirms each address."""
@@ -63,16 +64,8 @@ class Consent:
 
 def addresses_in(value: Any) -> set[str]:
     """Each text in a JSON value, which may be an address in any spelling, and each address inside one."""
-    texts = [text for text in _texts(value) if "://" in text]
+    texts = [text for text in strings_in(value) if "://" in text]
     return {address.rstrip("/") for text in texts for address in (text, *_ADDRESS.findall(text))}
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in cast("Iterable[Any]", value.values() if isinstance(value, dict) else value):
-            yield from _texts(inner)
 
 
 def planned_endpoints(plan: Plan) -> list[Endpoint]:

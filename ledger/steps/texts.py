@@ -1,7 +1,7 @@
 """Requests as they are stored: long text stands once, and a conversation refers to its earlier turns."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, cast
 
 REFERENCE = re.compile(r"⟦([0-9a-f]+):(\d{1,9}):(\d{1,9})⟧")
@@ -36,6 +36,15 @@ def whole_request(
         field = continues["field"]
         request = {**request, field: [*earlier(continues["key"])[field], *request[field]]}
     return request
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Every text in a JSON value, apart from the names of fields."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in cast("Iterable[Any]", value.values() if isinstance(value, dict) else value):
+            yield from strings_in(item)
 
 
 def with_strings(value: Any, change: Callable[[str], str]) -> Any:

@@ -9,11 +9,11 @@ from contextlib import suppress
 from glob import glob
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from pathlib import Path
-from typing import cast
 
 from ...schemas.errors import InputError
 from ...schemas.plan import Plan
 from ...schemas.wording import listed
+from ..steps.texts import strings_in
 from .code import StudyCode
 from .files import Files, collect
 from .watch import Watch, installed_folders
@@ -122,7 +122,7 @@ def _refuse_absolute_paths(files: Files, draft: StudyCode, plan: Plan) -> None:
     """A native reader opens a file unseen. By an absolute path it would reach past the private folder."""
     nodes = (node for _, node in _nodes(files, draft.main) if isinstance(node, ast.Constant))
     values = plan.model_dump(mode="json", exclude={"battery", *plan.item_tables()})  # Those are frozen.
-    texts = {text for text in _texts([*(node.value for node in nodes), values]) if len(text) < 4096}
+    texts = {text for text in strings_in([*(node.value for node in nodes), values]) if len(text) < 4096}
     texts |= {quoted for text in texts for quoted in re.findall(r"['\"]([/~][^'\"]+)", text)}  # as in SQL
     absolute = [path for path in map(os.path.expanduser, texts) if os.path.isabs(path) and "\0" not in path]
     names = [text.lstrip("/") for text in texts if _DATA_FILE.search(text)]
@@ -135,14 +135,6 @@ def _refuse_absolute_paths(files: Files, draft: StudyCode, plan: Plan) -> None:
                 "Put it beside the study's file, open it by a path from there, and declare it: "
                 f'Study(…, files=["{Path(path).name}"]).'
             )
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for inner in cast("Iterable[object]", value.values() if isinstance(value, dict) else value):
-            yield from _texts(inner)
 
 
 def _nodes(files: Files, main: str) -> Iterator[tuple[str, ast.AST]]:
