@@ -23,6 +23,7 @@ from ..steps.run import Run
 from ..steps.signals import EXITS, Halt
 from ..study.definition import Study
 from ..study.watch import is_watched
+from .first_drops import FirstDrops
 from .first_units import FirstUnits
 from .journal import Journal, Pause
 from .reuse import Earlier
@@ -53,11 +54,12 @@ class LivePerformer:
         limit: int | None = None,
         earlier: Earlier | None = None,
         first_units: FirstUnits | None = None,
+        first_drops: FirstDrops | None = None,
     ) -> None:
         """`keys` must reach neither the log nor a model. Each is given with its variable."""
         self.journal, self.width = journal, calls.width
         self._calls, self._keys, self._limit = calls, keys, limit
-        self._earlier, self._first_units = earlier, first_units
+        self._earlier, self._first_units, self._first_drops = earlier, first_units, first_drops
         self._room = asyncio.Semaphore(4 * calls.width)
         self._next_lane = asyncio.Lock()
         self._works: set[asyncio.Task[Event]] = set()
@@ -130,6 +132,8 @@ class LivePerformer:
             self._refuse_keys(step, step.data)
             if step.type == "unit.started" and (self._at_limit(step.unit) or self.journal.halted.is_set()):
                 raise Halt
+            if step.type == "unit.dropped" and self._first_drops:
+                self._first_drops.see(step.data)
             return await self.journal.append(step, step.type, step.data)
         assert isinstance(step, ModelStep | HttpStep | WorkStep)
         variable = step.call.service.key_env if isinstance(step, HttpStep) else None

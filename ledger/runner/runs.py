@@ -25,6 +25,7 @@ from .collector import collecting_rarely
 from .consent import Consent, NotAllowed, addresses_in, planned_endpoints, refuse_keys_in_addresses
 from .derivation import open_earlier
 from .endings import interrupted
+from .first_drops import FirstDrops
 from .first_units import FirstUnits
 from .fresh_process import unrepeatable
 from .journal import Journal
@@ -50,6 +51,8 @@ _NEXT_STEP = {
     "`studyledger drop LEDGER UNIT --reason TEXT`, and then run again.",
     "truncated": "To allow longer replies, raise max_tokens in the plan and start a new ledger. "
     "To go on as it is, type the same command.",
+    "drops": "If the plan describes the service wrongly, as with a wrong path, mend it and start a new "
+    "ledger. To go on as it is, type the same command.",
     "interrupt": "Type the same command to go on.",
 }
 
@@ -231,8 +234,15 @@ def _execute(
         check = partial(unrepeatable, code, history.path) if code and code.files and not sandbox else None
         alone = bool(state.rehearsal.get("cut_short")) and not state.counts["unit.finished"]
         first_units = FirstUnits(journal, check, calls.width, alone=alone) if check or alone else None
+        first_drops = None if sandbox else FirstDrops(journal, setup.study.setup_faults, plan.size().unit)
         performer = LivePerformer(
-            journal, calls, keys=known_keys(plan), limit=limit, earlier=earlier, first_units=first_units
+            journal,
+            calls,
+            keys=known_keys(plan),
+            limit=limit,
+            earlier=earlier,
+            first_units=first_units,
+            first_drops=first_drops,
         )
         progress = Progress(state, plan, limit, say, journal.notices) if say else None
         with stamper.at_intervals():

@@ -55,6 +55,9 @@ class Study:
     """Patterns of further files to register, such as those that a native reader opens."""
     rehearsed_units: int | None = None
     """How many units the rehearsal runs, if the first few take every path. None: the whole study."""
+    setup_faults: Sequence[str] = ()
+    """Causes of drops that point to a wrongly described service. A real run pauses after three drops for
+    one of them, as long as no unit has finished."""
 
     def function(self, name: Literal["analyse", "explore", "power"]) -> Callable[..., Any] | None:
         given = getattr(self, name)

@@ -172,6 +172,7 @@ _first = Study(
     describe=describe,
     departures=departures,
     rehearsed_units=2,
+    setup_faults=[cause for cause in _CAUSES if cause.startswith(("licence_", "submission_"))],
 )
 study = replace(_first, version=2, protocol=protocol)
 versions = (_first, study)

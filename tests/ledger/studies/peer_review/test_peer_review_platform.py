@@ -198,6 +198,9 @@ def test_a_licence_that_is_wrong_in_any_field_is_dropped_with_the_field_and_neve
         return Response(200, changed(other(request).body["data"], field, value))
 
     with services(platform, wire=NO_LOOKUP, licences_per_session=len(WRONG_LICENCES)) as real:
+        for _ in range((len(WRONG_LICENCES) - 1) // 3):
+            with pytest.raises(RunStopped, match="licence_unreadable"):
+                run_study(ledger, real)
         run_study(ledger, real)
     for event, (*_, named) in zip(events(ledger, "unit.dropped"), WRONG_LICENCES, strict=True):
         assert event["data"]["cause"] == "licence_unreadable"
@@ -226,4 +229,23 @@ def test_what_a_platform_sends_stays_data_in_the_prompt_and_in_paths(ledger):
     prompt = events(ledger, "model.requested")[0]["data"]["request"]["messages"][0]["content"]
     material = json.loads(prompt.rpartition("\n")[2])
     assert material["paper"]["text"] == material["earlier_reviews"][0]["text"] == text
+    assert audit(ledger).ok
+
+
+@pytest.mark.parametrize("stage", ["licence", "submission"])
+def test_a_wrong_path_stops_each_run_after_three_slots_until_one_has_worked(ledger, stage):
+    other, works = OtherPlatform(), {7}
+
+    def platform(request):
+        is_wrong = stage_of(request) == stage and len(outcomes(ledger)) + 1 not in works
+        return Response(404, HTML) if is_wrong else other(request)
+
+    with services(platform, wire=OTHER_WIRE, licences_per_session=11) as real:
+        for used in (3, 6):
+            with pytest.raises(RunStopped, match=rf"dropped as {stage}_refused \(HTTP 404\).*wrong path"):
+                run_study(ledger, real)
+            assert len(outcomes(ledger)) == used
+        run_study(ledger, real)
+    lost = [f"{stage}_refused"]
+    assert list(outcomes(ledger).values()) == lost * 6 + ["submitted"] + lost * 4
     assert audit(ledger).ok
