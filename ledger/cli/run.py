@@ -61,7 +61,8 @@ def run(
       studyledger run study.jsonl --plan plan.toml --limit 5
       studyledger run again.jsonl --from study.jsonl --study mended.py --reason "A parser bug"
     """
-    from ..runner.runs import describe_head, run_study
+    from ..runner.execution import describe_head
+    from ..runner.runs import run_study
 
     def confirm() -> None:
         if not yes and sys.stdin.isatty() and not click.confirm("Start spending?", err=True):
@@ -111,7 +112,8 @@ def stop(ledger: Path, reason: str) -> None:
     Example:
       studyledger stop study.jsonl --reason "The model was withdrawn"
     """
-    from ..runner.runs import describe_head, stop_study
+    from ..runner.execution import describe_head
+    from ..runner.runs import stop_study
 
     show(describe_head(stop_study(ledger, reason, say=notice)))
 
@@ -131,7 +133,7 @@ def drop(ledger: Path, units: tuple[str, ...], reason: str) -> None:
       studyledger drop study.jsonl tc_33 --reason "Its prompt is too long for the model"
     """
     from ..runner.endings import drop_units
-    from ..runner.runs import describe_head
+    from ..runner.execution import describe_head
 
     show(describe_head(drop_units(ledger, units, reason)))
     notice("Dropped. Run the study again to go on with it, or to finish it.")

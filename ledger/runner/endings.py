@@ -52,17 +52,11 @@ def interrupted(state: State, batched_units: Collection[str] | None = None) -> l
 
     An attempt in a batch can be picked up again. If `batched_units` are given, only theirs are given up.
     """
-    pending = {
-        "model": state.spend.in_flight,
-        "http": sorted(state.http_in_flight),
-        "work": sorted(state.work_in_flight),
-    }
     entries: list[Entry] = []
-    for kind, attempts in pending.items():
-        for key, attempt in attempts:
-            unit = state.unit_of.get((kind, key))
-            waits = kind == "model" and state.batches.holds(key, attempt)
-            if not waits or batched_units is None or unit in batched_units:
-                data = {"attempt": attempt} | ({} if unit is None else {UNIT: unit})
-                entries.append((f"{kind}.interrupted", data, key))
+    for kind, key, attempt in state.unfinished_attempts():
+        unit = state.unit_of.get((kind, key))
+        waits = kind == "model" and state.batches.holds(key, attempt)
+        if not waits or batched_units is None or unit in batched_units:
+            data = {"attempt": attempt} | ({} if unit is None else {UNIT: unit})
+            entries.append((f"{kind}.interrupted", data, key))
     return entries

@@ -5,56 +5,27 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from ...schemas.attestations import TALLIED
-from ...schemas.errors import CheckFailed, InputError, RunStopped
+from ...schemas.errors import InputError
 from ...schemas.operations import Operations
 from ...schemas.plan import Plan
-from ..log.reader import StrPath, last_event
+from ..log.reader import StrPath
 from ..log.writer import Ledger, Receipt
 from ..models.keys import known_keys
 from ..models.received import without_keys
-from ..sandbox.batches import with_batches
-from ..sandbox.server import serve
 from ..steps.history import History, read_history
-from ..steps.labels import labelled
-from ..steps.signals import explain
 from ..steps.state import State
-from ..study.code import StudySource, active, open_study
+from ..study.code import StudySource, open_study
 from ..study.trust import remember
 from .collector import collecting_rarely
-from .consent import Consent, NotAllowed, addresses_in, planned_endpoints, refuse_keys_in_addresses
+from .consent import Consent, addresses_in, planned_endpoints, refuse_keys_in_addresses
 from .derivation import open_earlier
 from .endings import interrupted
-from .first_drops import FirstDrops
-from .first_units import FirstUnits
-from .fresh_process import unrepeatable
-from .journal import Journal
-from .live import LivePerformer
+from .execution import execute, head_of, tally
 from .lock import sole_runner
 from .preparation import RunOptions, prepare_new, prepare_resume
-from .progress import Progress
 from .reuse import Earlier
 from .setup import Setup
 from .stamps import Stamper, is_due
-from .supervise import supervise
-
-_RAISE_THE_CAP = "Raise it under [operations] in a plan file, and run again with --plan FILE --amend REASON."
-_NEXT_STEP = {
-    "limit": "Run it again with a higher --limit, or none, to go on.",
-    "max_calls": _RAISE_THE_CAP,
-    "max_usd": _RAISE_THE_CAP,
-    "error": "Every reply so far is logged. Mend the study, and resume with --amend REASON. "
-    "If the mended study gives other prompts or scores, use run NEW --from THIS --reason TEXT.",
-    "service": "Nothing was dropped for this. Once the cause is gone, type the same command to go on.",
-    "quota": "Once the provider has restored it, type the same command to go on.",
-    "set_aside": "The same command tries again. To give a unit up, use "
-    "`studyledger drop LEDGER UNIT --reason TEXT`, and then run again.",
-    "truncated": "To allow longer replies, raise max_tokens in the plan and start a new ledger. "
-    "To go on as it is, type the same command.",
-    "drops": "If the plan describes the service wrongly, as with a wrong path, mend it and start a new "
-    "ledger. To go on as it is, type the same command.",
-    "interrupt": "Type the same command to go on.",
-}
 
 
 @collecting_rarely()
@@ -109,7 +80,7 @@ def run_study(
         if ended:
             tell(f"The study is {state.stage}. No call was made.")
             if not entries and not is_due(path, setup.plan.operations):
-                return _head(path)
+                return head_of(path)
         elif not (sandbox or register_only or state.counts["run.started"]):
             confirm()
         with Ledger(path) as writer:
@@ -125,8 +96,8 @@ def run_study(
             else:
                 stamper.stamp_the_registration()
             if not (register_only or ended):
-                _execute(setup, history, writer, stamper, source, sandbox, limit, say, consent)
-        return _head(path)
+                execute(setup, history, writer, stamper, source, sandbox, limit, say, consent)
+        return head_of(path)
 
 
 def stop_study(ledger: StrPath, reason: str, *, say: Callable[[str], None] = lambda _: None) -> Receipt:
@@ -144,11 +115,11 @@ def stop_study(ledger: StrPath, reason: str, *, say: Callable[[str], None] = lam
             writer.append_many(interrupted(state))
             history.catch_up()
             writer.append(
-                "study.stopped", {"reason": reason, "units_ended": state.units_ended, **_tally(state)}
+                "study.stopped", {"reason": reason, "units_ended": state.units_ended, **tally(state)}
             )
             operations = Operations.model_validate(state.plan["operations"], extra="ignore")
             Stamper(writer, history, operations, say).stamp_the_end()
-    return _head(path)
+    return head_of(path)
 
 
 def _earlier(path: Path, state: State, given: StrPath | None) -> Earlier | None:
@@ -207,71 +178,3 @@ def _check_ready(
         consent.require(planned_endpoints(plan))
     for notice in notices(plan, sandbox):
         tell(notice)
-
-
-def _execute(
-    setup: Setup,
-    history: History,
-    writer: Ledger,
-    stamper: Stamper,
-    earlier: Earlier | None,
-    sandbox: bool,
-    limit: int | None,
-    say: Callable[[str], None] | None,
-    consent: Consent,
-) -> None:
-    from .calls import Calls
-    from .clients import Clients
-
-    plan, code, state = setup.plan, setup.code, history.state
-    with active(code), ExitStack() as stack:
-        address = stack.enter_context(serve(*with_batches(setup.services()))) if sandbox else None
-        clients = Clients(plan, address, consent)
-        writer.append("run.started", {"address": clients.address, "limit": limit})
-        history.catch_up()
-        journal = Journal(writer, history)
-        calls = Calls(journal, plan, clients)
-        check = partial(unrepeatable, code, history.path) if code and code.files and not sandbox else None
-        alone = bool(state.rehearsal.get("cut_short")) and not state.counts["unit.finished"]
-        first_units = FirstUnits(journal, check, calls.width, alone=alone) if check or alone else None
-        first_drops = None if sandbox else FirstDrops(journal, setup.study.setup_faults, plan.size().unit)
-        performer = LivePerformer(
-            journal,
-            calls,
-            keys=known_keys(plan),
-            limit=limit,
-            earlier=earlier,
-            first_units=first_units,
-            first_drops=first_drops,
-        )
-        progress = Progress(state, plan, limit, say, journal.notices) if say else None
-        with stamper.at_intervals():
-            pause = supervise(performer.execute(setup.study, plan, history), journal, progress)
-    if pause:
-        # Salted, as its message can quote a provider's error, which may have to be withheld.
-        writer.append("run.paused", labelled({**pause._asdict(), "units_ended": state.units_ended}))
-        if pause.cause != "interrupt":  # Whoever pressed Ctrl-C does not want to wait.
-            stamper.try_to_stamp("The next run will ask again.")
-    else:
-        writer.append("study.finished", _tally(state))
-        stamper.stamp_the_end()
-    if isinstance(error := journal.error, CheckFailed | RunStopped | NotAllowed):
-        raise error
-    if pause:
-        cause = f"the study raised {explain(error)}" if error else pause.message
-        raise RunStopped(
-            f"The run stopped early: {cause}. {_NEXT_STEP[pause.cause]}\n{describe_head(_head(history.path))}"
-        ) from error
-
-
-def _tally(state: State) -> dict[str, dict[str, int]]:
-    return {"tally": {type: state.counts[type] for type in TALLIED if state.counts[type]}}
-
-
-def describe_head(head: Receipt) -> str:
-    return f"Head: event {head.seq}, {head.hash}"
-
-
-def _head(path: Path) -> Receipt:
-    event = last_event(path)
-    return Receipt(event.seq, event.hash)
