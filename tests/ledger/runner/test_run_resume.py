@@ -203,7 +203,7 @@ def test_a_recovered_run_sends_nothing_that_the_platform_may_have_had(tmp_path, 
         pilot(ledger, PeerReviewPlan(**values, platform=platform))
         ledger.write_bytes(ledger.read_bytes().replace(b'"licence.granted"', b'"licence.grunted"'))
         cli("recover", ledger, "-o", mended := tmp_path / "mended.jsonl")
-        run_study(mended)
+        run_study(mended, yes=True)
     submissions = [path for path, _ in posts if "review" in path]
     assert len(submissions) == 3
     assert [event["data"]["cause"] for event in events(mended, "unit.dropped")] == ["submission_unknown"]
