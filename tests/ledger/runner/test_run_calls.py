@@ -77,8 +77,8 @@ def test_exposure_is_the_formats_draw_among_the_agents_that_answered(tmp_path, l
     provide(Provider(script))
     run_study(ledger, small_plan(tmp_path, n=1, agents=5, prompts={"show_confidence": True}))
     for event in events(ledger, "exposure.drawn"):
-        ranked = sorted(range(4), key=lambda i: sha256(f"20260704/{event['key']}/{i}".encode()).hexdigest())
-        shown = [[0, 2, 3, 4][i] for i in ranked[:2]]
+        ranked = sorted(range(5), key=lambda i: sha256(f"20260704/{event['key']}/{i}".encode()).hexdigest())
+        shown = [agent for agent in ranked if agent != 1][:2]
         assert event["data"]["shown"] == shown
         request = of_step(ledger, event["key"].replace("exposure", "answer"))[0]["data"]["request"]
         assert "\n".join(f'- "City {a}" (confidence 0.5)' for a in shown) in request["messages"][0]["content"]

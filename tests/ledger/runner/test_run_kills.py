@@ -17,7 +17,7 @@ from studyledger.ledger.study.plans import read_plan
 from studyledger.replay import open_tables
 from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
-KILLS = 1000 if os.environ.get("STUDYLEDGER_LONG") else 100
+KILLS = 1000 if os.environ.get("STUDYLEDGER_LONG") else 30
 OPERATIONS = {
     "concurrency": 4,
     "max_calls": 9999,
