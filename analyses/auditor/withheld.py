@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any, cast
 
 from pydantic import ValidationError
 
 from ...ledger.log.format import Event
-from ...ledger.log.stubs import CLOSING, closing_event
+from ...ledger.log.stubs import CLOSING, PLACEHOLDER, closing_event
 from ...ledger.log.verify import Verification
 from ...ledger.steps.history import MATERIALS, is_about_the_run
 from ...ledger.steps.state import UNIT_EVENTS, State
@@ -15,7 +16,7 @@ from ...ledger.study.files import code_among
 from ...schemas.attestations import TALLIED, LedgerWithheld
 from ...schemas.events import UNIT
 from ...schemas.wording import counted, listed
-from ..transcripts.owners import Owners
+from ..transcripts.owners import Owners, beginnings
 from .findings import Check, Deviation, allowed, violation
 
 WITHHELD_LINES = "the withheld lines"
@@ -34,6 +35,8 @@ class Withheld:
         self._units = set(self.closing.units if self.closing else ())
         self._owners, self._types = Owners(), Counter[str]()
         self._code, self._files = set[str](), dict[str, int]()
+        self._rows: dict[str, int] = {}
+        """The seq of a withheld row, by its id."""
         self._tally_at: int | None = None
         self._broken: defaultdict[str, list[int]] = defaultdict(list)
 
@@ -65,6 +68,13 @@ class Withheld:
             self._types[type] += 1
             if type == "file.stored":
                 self._files[data["sha256"]] = event.seq
+            elif type == "row.frozen":
+                self._rows[data["id"]] = event.seq
+                if not all(
+                    _is_left_out(value) or (name in ("id", "task_id") and value == data["id"])
+                    for name, value in data["values"].items()
+                ):
+                    self._broken["A withheld row shows a value, which nothing proves."].append(event.seq)
             if type == "unit.started" or (is_about_the_run(type) and type not in _MAY_HOLD_TEXT):
                 self._broken[f"A {type} is withheld, and only text may be."].append(event.seq)
             elif owner is not None and not self.closing.all_text and owner not in self._units:
@@ -90,6 +100,10 @@ class Withheld:
         if self.closing is None or self.closing.stubs != len(self.stubs):
             yield violation("withheld", [], "The copy has no valid closing event that counts its stubs.")
             return
+        if not self.closing.all_text:
+            used = {id for unit in self._state.units if self.repeats(unit) for id in beginnings(unit)}
+            if seqs := [seq for id, seq in self._rows.items() if id in used]:
+                yield violation("withheld", seqs, "An item is withheld, and its unit is not said to be.")
         reason = f'Reason: "{self.closing.reason}".' if self.closing.reason else "No reason is given."
         kinds = ", ".join(f"{count:,} {type}" for type, count in sorted(self._types.items())[:30])
         sentences = [
@@ -122,11 +136,17 @@ class Withheld:
 
     def _about_the_tally(self, checkpoint_sizes: Sequence[int]) -> str:
         if (end := self._tally_at) is None:
-            return "The ledger has no tally at its end, so a stub could stand for an amendment or a drop."
+            return "The ledger has no final tally, so a stub could stand for a stop, an amendment or a drop."
         text = f"By the tally in event {end}, no stub hides an amendment or a drop before it"
         if any(end <= size < self._last for size in checkpoint_sizes):
             return f"{text}, and a checkpoint of the original covers that tally."
         return f"{text}, but no checkpoint of the original that covers the tally was given."
+
+
+def _is_left_out(cell: Any) -> bool:
+    if isinstance(cell, list):
+        return all(map(_is_left_out, cast("list[Any]", cell)))
+    return cell in (None, "") or (isinstance(cell, str) and PLACEHOLDER.fullmatch(cell) is not None)
 
 
 def closing_of(chain: Verification) -> LedgerWithheld | None:

@@ -13,9 +13,10 @@ from difflib import get_close_matches
 from typing import TypeVar
 
 from ...schemas.errors import InputError
-from .passages import WORDS, Finder, is_distinctive, passages, words
+from ..transcripts.owners import beginnings
+from .passages import WORDS, Finder, is_distinctive, passages, strings_in, words
 from .public import PublicTexts
-from .source import Line, Row, Source, beginnings
+from .source import Line, Row, Source
 
 Holder = TypeVar("Holder")
 
@@ -32,6 +33,8 @@ class Choice:
     """What must be found nowhere in the package."""
     shared: set[str] = field(default_factory=set[str])
     """Passages of the withheld units that stay, because other units or rows have them in their own right."""
+    own_cells: set[str] = field(default_factory=set[str])
+    """Passages of the withheld rows that no other row has. However short, one may be somebody's name."""
 
     def covers(self, line: Line) -> bool:
         return line.is_step and (line.step in self.steps if line.unit is None else line.unit in self.units)
@@ -135,6 +138,7 @@ def _follow_once(source: Source, public: PublicTexts, choice: Choice) -> None:
     shared = finder.found_in(
         cell for row in source.rows.keys() - choice.rows for cell in source.cells_of(row)
     )
+    choice.own_cells = items - shared
     held: list[tuple[Line, set[str]]] = []
     heard: defaultdict[str | None, set[str]] = defaultdict(set)
     for line in () if choice.everything else source:
@@ -157,6 +161,25 @@ def _follow_once(source: Source, public: PublicTexts, choice: Choice) -> None:
     _refuse_registered_items(public, items - shared)
 
 
+def refuse_quoted_cells(source: Source, choice: Choice, reason: str) -> None:
+    """A reason and a step's name always stay, so neither may hold even a short cell of a named item."""
+    finder = Finder(choice.own_cells & choice.passages)
+
+    def refuse(place: str, text: object) -> None:
+        if found := finder.found_in(strings_in(text)):
+            raise InputError(
+                f"Nothing was published, because withheld text would remain in {place}: {min(found)!r}. "
+                "The names of steps and the reasons given can never be withheld."
+            )
+
+    refuse("the reason for withholding", reason)
+    for line in source:
+        if not line.is_step:
+            refuse(f"the reason on line {line.event.seq}", line.event.data.get("reason"))
+        elif choice.covers(line):
+            refuse(f"the name of the step on line {line.event.seq}", line.event.key)
+
+
 def _refuse_registered_items(public: PublicTexts, items: set[str]) -> None:
     long = (passage for passage in items if passage.count(" ") >= 2 and len(passage) >= 20)
     if found := Finder(long).found_in(public.registered):
@@ -168,7 +191,10 @@ def _add_files(source: Source, public: PublicTexts, choice: Choice) -> None:
     data = {sha256: text for sha256, text in source.files.items() if sha256 not in source.code}
     cells = {sha256: set(filter(is_distinctive, _passages_of(_cells(text)))) for sha256, text in data.items()}
     listed = set(filter(is_distinctive, _passages_of(public.listed)))
-    finder = Finder(listed.union(*cells.values()))
+    # Even a common word is an item where it is a whole cell of the file.
+    private = choice.own_cells - public.by_the_authors(choice.own_cells)
+    item_cells = {sha256: _passages_of(_cells(text)) & private for sha256, text in data.items()}
+    finder = Finder(listed.union(*cells.values(), *item_cells.values()))
     users: defaultdict[str, set[str | None]] = defaultdict(set)
     kept: set[str] = set()
     for line in source if listed or data else ():
@@ -182,19 +208,22 @@ def _add_files(source: Source, public: PublicTexts, choice: Choice) -> None:
     templates = {passage for passage, units in users.items() if len(units) > max(1, len(source.parents) / 2)}
     particular = {passage for passage, units in users.items() if units} - templates
     particular -= public.among(particular)
-    finder = Finder(filter(is_distinctive, choice.passages))
+    named_cells = set[str]() if choice.everything else choice.own_cells
+    finder = Finder(each for each in choice.passages if is_distinctive(each) or each in named_cells)
     for sha256, text in data.items():
         found = finder.found_in([text])
-        if cells[sha256] and cells[sha256] <= templates | kept | public.among(cells[sha256]):
-            choice.passages -= found
-        elif found or cells[sha256] & particular:
+        holds_an_item = bool(item_cells[sha256] - templates - kept)
+        is_wording = cells[sha256] and cells[sha256] <= templates | kept | public.among(cells[sha256])
+        if is_wording and not holds_an_item:
+            choice.passages -= set(filter(is_distinctive, found))  # a short one is then listed
+        elif holds_an_item or found or cells[sha256] & particular:
             choice.files.add(sha256)
             choice.passages |= cells[sha256] & particular
 
 
 def _cells(text: str) -> Iterator[str]:
     """The pieces of a file that could each be an item, whether it is plain text, a table or JSON."""
-    return iter(re.split(r'[\n\t",$]|\\n|[{}]', text))
+    return iter(re.split(r'[\n\t",;|$]|\\n|[{}]', text))
 
 
 def _in_the_registration(passage: str) -> InputError:

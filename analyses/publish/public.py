@@ -8,8 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
 
+from ..transcripts.owners import beginnings
 from .passages import Finder, strings_in, words
-from .source import Source, beginnings
+from .source import Source
 
 _LONGEST_LABEL = 60
 
@@ -32,7 +33,8 @@ class PublicTexts:
         self._labels.update(name for (table, _), row in source.rows.items() for name in (table, *row))
         self._names = {id for _, id in source.rows}
         self._names.update(name for unit in source.parents for name in (*beginnings(unit), *unit.split("/")))
-        self._texts = [*map(words, (*self.registered, *self._names, *source.facts)), *_own_texts()]
+        self._authors_texts = [*map(words, (*self.registered, *self._names))]
+        self._texts = [*self._authors_texts, *map(words, source.facts), *_own_texts()]
         self._words = set[str]().union(*self._texts)
 
     def is_label(self, text: str) -> bool:
@@ -45,6 +47,10 @@ class PublicTexts:
 
     def among(self, passages: set[str]) -> set[str]:
         return Finder(passages).found_in_words(self._texts)
+
+    def by_the_authors(self, passages: set[str]) -> set[str]:
+        """Those that the plan, the study's code or the name of a unit holds."""
+        return Finder(passages).found_in_words(self._authors_texts)
 
 
 def _parsed(code: list[str]) -> Iterator[ast.AST]:

@@ -130,9 +130,3 @@ class Source:
 
 def stored_id(event: Event) -> str:
     return (event.key or "").removeprefix("text/")
-
-
-def beginnings(unit: str) -> list[str]:
-    """A unit's name and each part of it before a slash. A row with such an id is the unit's item."""
-    parts = unit.split("/")
-    return ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]

@@ -58,6 +58,8 @@ def write_copy(path: Path, original: Examination, wish: WithholdingRequest, targ
     )
     named = choosing.named(source, wish.units)
     copy = _Copy(source, public, choosing.everything(source) if wish.all_text else named, wish, target)
+    if not wish.all_text:
+        choosing.refuse_quoted_cells(source, copy.choice, wish.reason)
     copy.write()
     # A unit that no longer executes as it was logged depends on withheld text, in whatever form it got it.
     known = _violations(original.audit)
@@ -80,10 +82,10 @@ def write_copy(path: Path, original: Examination, wish: WithholdingRequest, targ
             {".".join(takewhile(public.is_label, field[:2])) or "some" for field in lacking or ()}
         )
         copy.write()
-    return WithheldCopy(code, copy.choice.passages, list(_remarks(source, copy.choice, wish)))
+    return WithheldCopy(code, copy.choice.passages, list(_remarks(source, public, copy.choice, wish)))
 
 
-def _remarks(source: Source, choice: Choice, wish: WithholdingRequest) -> Iterator[str]:
+def _remarks(source: Source, public: PublicTexts, choice: Choice, wish: WithholdingRequest) -> Iterator[str]:
     further = [
         name for name in (*source.parents, *choice.steps) if name in choice.units or name in choice.steps
     ]
@@ -97,6 +99,11 @@ def _remarks(source: Source, choice: Choice, wish: WithholdingRequest) -> Iterat
         )
     if choice.files:
         yield f"These files are withheld: {listed(sorted(source.file_names[file] for file in choice.files))}."
+    if staying := sorted(public.by_the_authors(choice.own_cells)):
+        yield (
+            "These words of a withheld item will stay, because the plan, the code or the name of a unit "
+            f"has them: {listed([repr(passage) for passage in staying])}."
+        )
     if shared := sorted(filter(is_distinctive, choice.shared), key=lambda passage: (-len(passage), passage)):
         yield (
             f"{counted(len(shared), 'passage')} of the withheld text will stay, because other "

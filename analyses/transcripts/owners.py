@@ -69,3 +69,9 @@ def _stretches(key: str) -> Iterator[str]:
     for first in range(len(pieces)):
         for last in range(len(pieces), first, -1):
             yield "/".join(pieces[first:last])
+
+
+def beginnings(unit: str) -> list[str]:
+    """A unit's name and each part of it before a slash. A row with such an id is the unit's item."""
+    parts = unit.split("/")
+    return ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]

@@ -148,12 +148,30 @@ def test_no_stub_can_hide_the_conduct_of_a_run_under_a_checkpoint(dropped, tmp_p
         check_original(copy, dropped)
 
 
+def test_a_stub_in_place_of_the_end_is_disclosed_as_a_possible_stop(stories):
+    copy = withheld(stories, "p1")
+    with forging(copy) as (lines, _):
+        lines[-1] = stub(parse(lines[-1])._replace(type="text.stored", key="text/ab"), {"text": ""})
+    found = audit(copy, trust_code=True)
+    assert "UNFINISHED" in found.summary and "a stub could stand for a stop" in found.disclosure
+
+
 def test_a_stub_cannot_change_a_number_of_a_unit_that_is_not_disclosed(stories):
     copy = withheld(stories, "p1")
     with forging(copy) as (lines, _):
         [event] = [event for event in map(parse, lines) if event.key == "score/p2"]
         lines[event.seq - 1] = stub(event, event.data | {"words": 99})
     assert violations(audit(copy, trust_code=True)) == {"withheld", "mismatch"}
+
+
+@pytest.mark.parametrize(("row", "income"), [("p1", "99"), ("p2", "99"), ("p2", None)])
+def test_a_stub_cannot_change_an_item_or_blank_that_of_a_unit_that_is_not_disclosed(stories, row, income):
+    copy = withheld(stories, "p1")
+    with forging(copy) as (lines, _):
+        [event] = [event for event in map(parse, lines) if event.key == f"items/{row}"]
+        values = event.data["values"] | {"income": income}
+        lines[event.seq - 1] = stub(event, event.data | {"values": values})
+    assert violations(audit(copy, trust_code=True)) == {"withheld"}
 
 
 def test_a_stub_cannot_stand_for_code(stories):
@@ -197,6 +215,35 @@ def test_a_registered_file_that_holds_the_text_is_withheld_only_with_consent(tmp
         withheld(ledger, "p1")
     copy = withheld(ledger, "p1", allow_unsalted=True)
     assert b"Zebulon" not in copy.read_bytes() and audit(copy, trust_code=True).status == 4
+
+
+NAMES = {"p1": "Li Wu", "p2": "Mark", "p3": "Eve Ng", "p4": "Omar"}
+
+
+@pytest.mark.parametrize("unit", ["p1", "p2", "p3"])
+def test_a_registered_file_that_holds_a_short_name_is_withheld(tmp_path, unit):
+    (tmp_path / "notes.csv").write_text("participant;note\nLi Wu;left\nMark;came with Eve Ng\n")
+    reading = "open('notes.csv').close()\n    rows = "
+    ledger = run_stories(tmp_path, lambda code: code.replace("rows = ", reading), stories=NAMES)
+    with pytest.raises(InputError, match=r"notes\.csv .* --allow-unsalted"):
+        withheld(ledger, unit)
+    assert NAMES[unit] not in withheld(ledger, unit, allow_unsalted=True).read_text("utf-8")
+
+
+def test_a_short_name_in_a_reason_or_in_the_name_of_a_step_is_not_published(tmp_path):
+    named = "f\"score/{rows[id]['story']}\""
+    ledger = run_stories(tmp_path, lambda code: code.replace('f"score/{id}"', named), stories=NAMES)
+    with pytest.raises(InputError, match="the reason for withholding: 'li wu'"):
+        withheld(ledger, "p1", reason="Li Wu withdrew.")
+    with pytest.raises(InputError, match=r"the name of the step on line \d+: 'li wu'"):
+        withheld(ledger, "p1")
+
+
+def test_the_publisher_is_told_of_a_short_name_that_the_code_spells_out(tmp_path):
+    ledger = run_stories(tmp_path, lambda code: f"{code}\n# Omar came late.\n", stories=NAMES)
+    with examine(ledger, trust_code=True) as original:
+        copy = write_copy(ledger, original, WithholdingRequest(["p4"]), tmp_path / "copy.jsonl")
+    assert any("will stay" in remark and "'omar'" in remark for remark in copy.remarks)
 
 
 def test_an_item_that_the_code_spells_out_cannot_be_withheld(tmp_path):
