@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import TypeVar
 
+from ...ledger.steps.texts import strings_in
 from ...schemas.errors import InputError
 from ..transcripts.owners import beginnings
-from .passages import WORDS, Finder, is_distinctive, passages, strings_in, words
+from .passages import WORDS, Finder, is_distinctive, passages, words
 from .public import PublicTexts
 from .source import Line, Row, Source
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from ...ledger.log.stubs import BLANKED, placeholder, stub
-from ...ledger.steps.texts import REFERENCE
+from ...ledger.steps.texts import REFERENCE, strings_in
 from .choice import Choice
-from .passages import Finder, strings_in
+from .passages import Finder
 from .public import PublicTexts
 from .source import ENGINE_STEPS, NO_TEXT, Line, Source, stored_id
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, cast
 
 WORDS = 8
 """The length of a passage. Any quotation of twice as many words holds one."""
@@ -28,15 +27,6 @@ def passages(text: str) -> Iterator[str]:
 def is_distinctive(passage: str) -> bool:
     """Whether a passage is unlikely to turn up by chance, as a short word does."""
     return len(passage) >= (7 if " " in passage else 9)
-
-
-def strings_in(value: Any) -> Iterator[str]:
-    """Every text in a JSON value, apart from the keys of its objects."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in cast("Iterable[Any]", value.values() if isinstance(value, dict) else value):
-            yield from strings_in(item)
 
 
 class Finder:

@@ -8,8 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
 
+from ...ledger.steps.texts import strings_in
 from ..transcripts.owners import beginnings
-from .passages import Finder, strings_in, words
+from .passages import Finder, words
 from .source import Source
 
 _LONGEST_LABEL = 60

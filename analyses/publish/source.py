@@ -10,10 +10,9 @@ from ...ledger.log.format import Event, Position
 from ...ledger.log.reader import parse_in, read_lines
 from ...ledger.steps.history import is_about_the_run
 from ...ledger.steps.state import UNIT_EVENTS
-from ...ledger.steps.texts import REFERENCE
+from ...ledger.steps.texts import REFERENCE, strings_in
 from ...ledger.study.files import code_among
 from ..transcripts.owners import Owners
-from .passages import strings_in
 
 NO_TEXT = frozenset(
     {"_unit", "_salt", "unit", "phase", "cause", "address", "method", "api", "api_version", "model"}
