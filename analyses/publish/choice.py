@@ -163,8 +163,8 @@ def _follow_once(source: Source, public: PublicTexts, choice: Choice) -> None:
 
 
 def refuse_quoted_cells(source: Source, choice: Choice, reason: str) -> None:
-    """A reason and a step's name always stay, so neither may hold even a short cell of a named item."""
-    finder = Finder(choice.own_cells & choice.passages)
+    """A reason or a step's name may hold no short cell of a named item. The last search finds long ones."""
+    finder = Finder(cell for cell in choice.own_cells & choice.passages if not is_distinctive(cell))
 
     def refuse(place: str, text: object) -> None:
         if found := finder.found_in(strings_in(text)):
