@@ -17,7 +17,7 @@ from studyledger.ledger.study.plans import read_plan
 from studyledger.replay import open_tables
 from studyledger.schemas.peer_review.plan import PeerReviewPlan
 
-KILLS = 1000 if os.environ.get("STUDYLEDGER_LONG") else 30
+KILLS = 1000 if os.environ.get("STUDYLEDGER_LONG") else 100
 OPERATIONS = {
     "concurrency": 4,
     "max_calls": 9999,
@@ -42,10 +42,15 @@ RESULTS = {
 # Each run is a real process. They fork from one that has loaded the SDK, which takes a second.
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["pytest", "httpx", "httpcore", "httpcore2", "anyio._backends._asyncio"]
+    ["pytest", "anthropic", "genai_prices", "httpx", "httpcore", "httpcore2", "anyio._backends._asyncio"]
     + [
         f"studyledger.ledger.{name}"
-        for name in ("runner.runs", "runner.calls", "studies.peer_review.protocol")
+        for name in (
+            "runner.runs",
+            "runner.calls",
+            "studies.contagion.protocol",
+            "studies.peer_review.protocol",
+        )
     ]
 )
 
