@@ -150,8 +150,10 @@ def duckdb_load(path, file):
 def ledger_study(path, plan, study=None):
     from studyledger.ledger import run_study
 
-    for module in ("runner.rehearsal", "studies.contagion.protocol", "sandbox.model"):
+    for module in ("runner.calls", "models.listing", "studies.contagion.protocol", "sandbox.model"):
         import_module(f"studyledger.ledger.{module}")
+    for library in ("anthropic", "genai_prices.data"):  # A run imports these when it needs them.
+        import_module(library)
     with clock():
         run_study(path, plan, study=study)
 

@@ -48,7 +48,8 @@ def troubled_plan(study, folder, seed=0):
 
 def analysed_values(path, study):
     with open_tables(path, rebuild=True) as db:
-        columns = "COLUMNS(lambda name: name != 'seq')"
+        # A conflict's reason is the platform's raw reply, which only a checkpoint can vouch for.
+        columns = "COLUMNS(lambda name: name NOT IN ('seq', 'reply_seq', 'reason'))"
         return [
             sorted(map(repr, db.sql(f"SELECT {columns} FROM {table}").fetchall()))
             for table in ANALYSED[study]
