@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
+
+import orjson
 
 from ...schemas.errors import InputError
 from ...schemas.plan import Plan
@@ -47,6 +49,12 @@ def known_keys(plan: Plan | None = None, variables: Iterable[str] = ()) -> dict[
             if len(key) >= LONG_KEY or (len(key) >= 12 and re.search(r"\d", key) and not key.isdigit()):
                 found.setdefault(key, name)
     return found
+
+
+def key_in(value: object, keys: Mapping[str, str]) -> str | None:
+    """The variable of the first of these keys that a JSON value holds."""
+    encoded = orjson.dumps(value) if keys else b""
+    return next((variable for key, variable in keys.items() if orjson.dumps(key)[1:-1] in encoded), None)
 
 
 def keys_in_address(address: str) -> list[str]:

@@ -13,7 +13,7 @@ from ...schemas.plan import Plan
 from ...schemas.wording import counted, listed
 from ..log.format import Event
 from ..log.values import write_exact
-from ..models.keys import known_keys
+from ..models.keys import key_in, known_keys
 from ..models.received import without_keys
 from ..steps.history import History
 from ..steps.lanes import current_scope
@@ -178,14 +178,10 @@ class LivePerformer:
         return len(state.units) - len(state.outer_units) >= self._limit
 
     def _refuse_keys(self, step: Step, data: Any) -> None:
-        encoded = orjson.dumps([step.key, data]) if self._keys else b""
-        for key, variable in self._keys.items():
-            if orjson.dumps(key)[1:-1] in encoded:
-                name = without_keys(step.key, self._keys)
-                self.fail(
-                    InputError(f"{name} holds the key in {variable}, so it was neither sent nor logged")
-                )
-                raise Halt
+        if variable := key_in([step.key, data], self._keys):
+            name = without_keys(step.key, self._keys)
+            self.fail(InputError(f"{name} holds the key in {variable}, so it was neither sent nor logged"))
+            raise Halt
 
 
 def _set_aside(units: Mapping[str, str], noun: str) -> Pause | None:

@@ -7,14 +7,12 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-import orjson
-
 from ...schemas.errors import InputError
 from ...schemas.plan import Plan
 from ...schemas.wording import clip, counted, listed
 from ..log.reader import StrPath
 from ..models.checks import check_models
-from ..models.keys import known_keys
+from ..models.keys import key_in, known_keys
 from ..models.received import without_keys
 from ..models.turns import request_turns
 from ..steps.history import read_history
@@ -160,9 +158,8 @@ def _checked(
     request: RunOptions, setup: Setup, entries: list[Entry], notices: list[str]
 ) -> tuple[Setup, list[Entry]]:
     keys = known_keys(setup.plan)
-    for type, data, _ in entries if keys else ():
-        encoded = orjson.dumps(data)
-        if variable := next((keys[key] for key in keys if key.encode() in encoded), None):
+    for type, data, _ in entries:
+        if variable := key_in(data, keys):
             what = f"A row of {data['table']}" if type == "row.frozen" else "The plan or the reason"
             raise InputError(f"{what} holds the key in {variable}, so nothing was logged. Take the key out.")
     for notice in notices:

@@ -14,7 +14,7 @@ from support.runs import Provider, message, small_plan, start, wait_until
 
 from studyledger.analyses import audit
 from studyledger.ledger import run_study
-from studyledger.schemas import RunStopped
+from studyledger.schemas import InputError, RunStopped
 
 
 @pytest.fixture
@@ -88,3 +88,10 @@ def test_a_prompt_that_holds_a_key_is_neither_sent_nor_logged(tmp_path, ledger, 
         run_study(ledger, study=write_study(tmp_path, trial, top="import os"))
     assert not any(step.startswith("b/") for step in provider.steps)
     assert os.environ["ANTHROPIC_API_KEY"].encode() not in ledger.read_bytes()
+
+
+def test_a_key_that_json_escapes_is_found_in_a_plan_too(tmp_path, ledger, monkeypatch):
+    monkeypatch.setenv("LAB_KEY", key := 'dummy"key-with-a-quote-12345')
+    with pytest.raises(InputError, match="holds the key in LAB_KEY"):
+        run_study(ledger, small_plan(tmp_path, sandbox={"block": [key]}), sandbox=True)
+    assert not ledger.exists()
