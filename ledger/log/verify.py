@@ -113,6 +113,9 @@ def _walk(path: Path, file: BinaryIO, end: Position, last_seq: int, stubs: list[
         elif problem := flaw(line, end):
             if end.seq and not raw.endswith(b"\n") and len(line) <= MAX_EVENT_BYTES:
                 return _result(path, end, f"it is unfinished: {len(raw):,} bytes with no line end", len(raw))
+            if not end.seq and file.seek(8) and file.read(4) == b"DUCK":
+                # The checksum that a database starts with may hold a line end by chance.
+                problem = flaw(b"checksumDUCK", end)
             return _result(path, end, problem)
         end = Position(offset + len(raw), end.seq + 1, stated_hash(line))
         if not raw.endswith(b"\n") and seek_line(file, end.offset) == end.offset and not file.read(1):

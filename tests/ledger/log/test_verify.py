@@ -238,3 +238,8 @@ def test_the_command_reports_in_json_and_by_status(path):
     path.write_bytes(path.read_bytes().replace(b'"n":1', b'"n":7'))
     assert "line 3 is bad" in cli("verify", path, status=1).stdout
     assert "No such file" in cli("verify", path.with_name("missing"), status=2).stderr
+
+
+def test_a_database_is_named_as_one_even_if_its_checksum_holds_a_line_end(tmp_path):
+    (file := tmp_path / "a.duckdb").write_bytes(b"\n1234567DUCK" + bytes(50))
+    assert "DuckDB database" in verify(file).problem
